@@ -1,0 +1,1 @@
+"""Multi-defendant legal judgment prediction by hierarchical reasoning."""
