@@ -4,8 +4,26 @@ import dataclasses
 from collections.abc import Mapping
 
 from hrn_jax.cases.case import Judgment, Relationship
+from hrn_jax.cases.terms import Term
 
 Span = tuple[int, int]  # Start and end, in characters of the fact.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TermOfClass(Term):
+    """Another system's term, of which only the class is known. It has no months to measure an error on."""
+
+    kind: str = "unknown"
+    months: int | None = None
+    stated_class: int
+
+    @property
+    def term_class(self) -> int:
+        return self.stated_class
+
+    @property
+    def text(self) -> str:
+        return f"class {self.stated_class}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,6 +35,15 @@ class DefendantPrediction:
     chains: Mapping[str, Judgment] = dataclasses.field(default_factory=dict)  # Each of those tasks' own answer.
     no_judgment: str | None = None  # Why there is none, if so.
     attention: tuple[tuple[Span, float], ...] = ()  # Each sentence's share of the decoder's attention, if asked for.
+
+    @property
+    def chains_agree(self) -> bool | None:
+        """Whether the chains give the same articles, charges and term class. None with fewer than two."""
+        outcomes = [
+            (frozenset(own.articles or ()), frozenset(own.charges or ()), own.term and own.term.term_class)
+            for own in self.chains.values()
+        ]
+        return len(set(outcomes)) == 1 if len(outcomes) > 1 else None
 
 
 @dataclasses.dataclass(frozen=True)

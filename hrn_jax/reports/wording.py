@@ -1,0 +1,48 @@
+"""A judgment in words, the same in the terminal and on the pages."""
+
+from hrn_jax.cases.case import Judgment
+from hrn_jax.cases.terms import Term
+from hrn_jax.scoring.tables import counted
+
+CIRCUMSTANCES_IN_ENGLISH = {
+    "年龄大于75岁": "over 75",
+    "聋哑或盲人": "deaf-mute or blind",
+    "从犯": "accessory",
+    "犯罪未遂": "attempt",
+    "自首": "surrender",
+    "坦白": "confession",
+    "立功": "meritorious service",
+    "累犯": "recidivist",
+}
+KINDS_IN_CHINESE = {
+    "relationships": "犯罪关系",
+    "circumstances": "量刑情节",
+    "articles": "法条",
+    "charges": "罪名",
+    "term": "刑期",
+}
+_TERMS_WITHOUT_LENGTH = {"life": "life imprisonment", "death": "death", "none": "no penalty"}
+
+
+def describe(judgment: Judgment) -> dict[str, str]:
+    """A line for each label kind that the judgment has."""
+    lists = {"circumstances": judgment.circumstances, "articles": judgment.articles, "charges": judgment.charges}
+    # The separator is not 、 because charges contain it.
+    lines = {kind: "; ".join(map(glossed, labels)) or "none" for kind, labels in lists.items() if labels is not None}
+    return lines | {"term": describe_term(judgment.term)} if judgment.term else lines
+
+
+def glossed(label: str) -> str:
+    return f"{label} ({CIRCUMSTANCES_IN_ENGLISH[label]})" if label in CIRCUMSTANCES_IN_ENGLISH else label
+
+
+def describe_term(term: Term) -> str:
+    english = counted(term.months, "month") if term.months else _TERMS_WITHOUT_LENGTH.get(term.kind)
+    return f"{term.text} ({english}, class {term.term_class})" if english else term.text
+
+
+def share(fraction: float) -> str:
+    """Whole percent that never rounds to none or to all."""
+    if 0.99 < fraction < 1:
+        return ">99%"
+    return "<1%" if 0 < fraction < 0.01 else f"{fraction:.0%}"

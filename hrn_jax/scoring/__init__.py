@@ -1,0 +1,1 @@
+"""Metrics, significance tests and tables, from gold and predicted judgments."""

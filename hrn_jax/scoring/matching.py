@@ -1,0 +1,131 @@
+"""Sets each defendant's gold labels beside the predicted ones, by case id and name."""
+
+import collections
+import dataclasses
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from hrn_jax.cases.case import KINDS, OUTCOME_KINDS, Case, Defendant, Judgment, Relationship
+from hrn_jax.cases.labels import restrict_to_multiljp
+from hrn_jax.cases.prediction import DefendantPrediction, Prediction
+
+Labels = frozenset[Hashable]  # Of any kind. A term is a set of one class.
+Gold = TypeVar("Gold")
+Predicted = TypeVar("Predicted")
+
+
+@dataclasses.dataclass(frozen=True)
+class Pair:
+    """One defendant, as the court and as the system judged them."""
+
+    case_index: int
+    case: Case
+    defendant: Defendant
+    prediction: DefendantPrediction | None  # None if the system left them out.
+    gold: dict[str, Labels]  # By label kind. Unlabelled kinds are absent.
+    predicted: dict[str, Labels]
+    chains: dict[str, dict[str, Labels]]
+
+    def is_right(self, kinds: Iterable[str]) -> bool:
+        """Whether every one of `kinds` that has a gold label is matched exactly."""
+        return all(self.predicted.get(kind) == self.gold[kind] for kind in kinds if kind in self.gold)
+
+
+@dataclasses.dataclass(frozen=True)
+class Matching:
+    cases: tuple[tuple[Pair, ...], ...]
+    predicted_kinds: frozenset[str]
+    unknown_cases: tuple[str | int, ...]  # Predictions that match no gold case, or repeat one.
+    unknown_defendants: tuple[tuple[str | int, str], ...]  # The same for names, with their case's id.
+    calibrated: bool
+    multiljp: bool
+
+    @property
+    def pairs(self) -> Iterator[Pair]:
+        return (pair for case in self.cases for pair in case)
+
+    @property
+    def kinds(self) -> list[str]:
+        """The label kinds that gold has and the predictions give."""
+        labelled = {kind for pair in self.pairs for kind in pair.gold}
+        return [kind for kind in KINDS if kind in labelled and kind in self.predicted_kinds]
+
+    @property
+    def outcome_kinds(self) -> list[str]:
+        return [kind for kind in self.kinds if kind in OUTCOME_KINDS]
+
+
+def match(cases: Iterable[Case], predictions: Iterable[Prediction], *, multiljp: bool = False) -> Matching:
+    predictions = list(predictions)
+    # Ids are compared as text, because a table that passed through another tool may have turned 7 into "7".
+    matched, unknown_cases = _line_up(cases, predictions, lambda case: str(case.id))
+    paired_cases, unknown_defendants = [], []
+    for index, (case, prediction) in enumerate(matched):
+        pairs, strangers = _pair_defendants(index, case, prediction or Prediction(case.id, ()), multiljp)
+        paired_cases.append(pairs)
+        unknown_defendants += [(case.id, stranger.name) for stranger in strangers]
+    return Matching(
+        cases=tuple(paired_cases),
+        predicted_kinds=frozenset(kind for prediction in predictions for kind in _kinds_given(prediction)),
+        unknown_cases=tuple(prediction.id for prediction in unknown_cases),
+        unknown_defendants=tuple(unknown_defendants),
+        calibrated=_all_calibrated(predictions),
+        multiljp=multiljp,
+    )
+
+
+def _line_up(
+    gold: Iterable[Gold], predicted: Iterable[Predicted], key: Callable[[Gold | Predicted], str]
+) -> tuple[list[tuple[Gold, Predicted | None]], list[Predicted]]:
+    """Each gold item with its prediction, and the predictions left over. Repeated keys pair up in order."""
+    waiting: dict[str, collections.deque[Predicted]] = collections.defaultdict(collections.deque)
+    for item in predicted:
+        waiting[key(item)].append(item)
+    matched = [(item, queue.popleft() if (queue := waiting[key(item)]) else None) for item in gold]
+    return matched, [item for queue in waiting.values() for item in queue]
+
+
+def _pair_defendants(
+    index: int, case: Case, prediction: Prediction, multiljp: bool
+) -> tuple[tuple[Pair, ...], list[DefendantPrediction]]:
+    def labels(judgment: Judgment) -> dict[str, Labels]:
+        return _label_sets(restrict_to_multiljp(judgment) if multiljp else judgment)
+
+    def pair(defendant: Defendant, answer: DefendantPrediction | None) -> Pair:
+        gold = labels(defendant.judgment) | _involving(defendant.name, case.relationships)
+        if answer is None:
+            return Pair(index, case, defendant, None, gold, {}, {})
+        predicted = labels(answer.judgment) | _involving(defendant.name, prediction.relationships)
+        chains = {name: labels(judgment) for name, judgment in answer.chains.items()}
+        return Pair(index, case, defendant, answer, gold, predicted, chains)
+
+    matched, strangers = _line_up(case.defendants, prediction.defendants, lambda defendant: defendant.name)
+    return tuple(pair(defendant, answer) for defendant, answer in matched), strangers
+
+
+def _label_sets(judgment: Judgment) -> dict[str, Labels]:
+    labels = {
+        "circumstances": judgment.circumstances,
+        "articles": judgment.articles,
+        "charges": judgment.charges,
+        "term": None if judgment.term is None else (judgment.term.term_class,),
+    }
+    return {kind: frozenset(values) for kind, values in labels.items() if values is not None}
+
+
+def _involving(name: str, relationships: Sequence[Relationship] | None) -> dict[str, Labels]:
+    if relationships is None:
+        return {}
+    return {"relationships": frozenset(relationship for relationship in relationships if name in relationship)}
+
+
+def _kinds_given(prediction: Prediction) -> Iterator[str]:
+    if prediction.relationships is not None:
+        yield "relationships"
+    for defendant in prediction.defendants:
+        yield from _label_sets(defendant.judgment)
+
+
+def _all_calibrated(predictions: Sequence[Prediction]) -> bool:
+    with_confidence = [p for p in predictions if any(d.confidence is not None for d in p.defendants)]
+    return bool(with_confidence) and all(prediction.calibrated for prediction in with_confidence)

@@ -1,0 +1,118 @@
+"""Accuracy and macro precision, recall and F1, from counts that are kept per case so that cases can be resampled."""
+
+import dataclasses
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hrn_jax.cases.case import Relationship
+from hrn_jax.cases.labels import MULTILJP_ARTICLES, MULTILJP_CHARGES
+from hrn_jax.scoring.authors_rule import authors_term_class
+from hrn_jax.scoring.matching import Labels, Matching
+
+METRICS = ("accuracy", "macro_precision", "macro_recall", "macro_f1")
+AUTHORS_TERM = "term_authors_rule"
+_MULTILJP_LABELS = {"articles": MULTILJP_ARTICLES, "charges": MULTILJP_CHARGES}
+
+
+class Instance(NamedTuple):
+    case_index: int
+    gold: Labels
+    predicted: Labels | None  # No answer is wrong, even where the right answer is "none".
+
+
+class LabelScore(NamedTuple):
+    label: Hashable
+    support: int
+    precision: float
+    recall: float
+    f1: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Tally:
+    """One label kind's counts, with a row for every case."""
+
+    labels: tuple[Hashable, ...]
+    fixed_labels: bool  # Whether labels that occur nowhere still count in the macro averages.
+    defendants: np.ndarray  # [cases]
+    right: np.ndarray  # [cases]
+    gold: np.ndarray  # [cases, labels]
+    predicted: np.ndarray  # [cases, labels]
+    hits: np.ndarray  # [cases, labels]
+
+    def metrics(self, weights: np.ndarray) -> dict[str, np.ndarray]:
+        """The metrics when each case counts `weights` [..., cases] times."""
+        gold, predicted, hits = weights @ self.gold, weights @ self.predicted, weights @ self.hits
+        labels_in_play = ((gold + predicted > 0) | self.fixed_labels).sum(-1)
+        macro = [_ratio(score.sum(-1), labels_in_play) for score in precision_recall_f1(hits, gold, predicted)]
+        accuracy = _ratio(weights @ self.right, weights @ self.defendants)
+        return dict(zip(METRICS, [accuracy, *macro], strict=True))
+
+    def summary(self, chosen: Sequence[bool] | None = None) -> dict[str, float]:
+        """The entry of `eval --json` for all cases, or the chosen ones."""
+        weights = np.ones(len(self.defendants)) if chosen is None else np.array(chosen, float)
+        metrics = {name: float(value) for name, value in self.metrics(weights).items()}
+        return {"defendants": int(weights @ self.defendants), **metrics}
+
+    def per_label(self) -> list[LabelScore]:
+        gold = self.gold.sum(0)
+        scores = np.stack(precision_recall_f1(self.hits.sum(0), gold, self.predicted.sum(0)), axis=-1)
+        return [LabelScore(label, int(gold[i]), *scores[i].tolist()) for i, label in enumerate(self.labels)]
+
+
+def tally(matching: Matching, kind: str, chain: str | None = None) -> Tally:
+    """Counts a label kind, or `AUTHORS_TERM`, in the final answers or in one chain's own."""
+    fixed = _MULTILJP_LABELS.get(kind) if matching.multiljp else None
+    return _count(instances(matching, kind, chain), len(matching.cases), fixed)
+
+
+def instances(matching: Matching, kind: str, chain: str | None = None) -> list[Instance]:
+    """One for each defendant who has a gold label of this kind."""
+    if kind == AUTHORS_TERM:
+        return _under_authors_rule(matching)
+    return [
+        Instance(pair.case_index, pair.gold[kind], (pair.chains.get(chain, {}) if chain else pair.predicted).get(kind))
+        for pair in matching.pairs
+        if kind in pair.gold
+    ]
+
+
+def precision_recall_f1(
+    hits: np.ndarray, gold: np.ndarray, predicted: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return _ratio(hits, predicted), _ratio(hits, gold), _ratio(2 * hits, gold + predicted)
+
+
+def _under_authors_rule(matching: Matching) -> list[Instance]:
+    return [
+        Instance(pair.case_index, frozenset([term_class]), pair.predicted.get("term"))
+        for pair in matching.pairs
+        if (term_class := authors_term_class(pair.defendant.written_term or "")) is not None
+    ]
+
+
+def _count(scored: Sequence[Instance], cases: int, fixed_labels: Iterable[Hashable] | None) -> Tally:
+    occurring = {_label_of(item) for instance in scored for item in instance.gold | (instance.predicted or set())}
+    labels = tuple(sorted(fixed_labels or occurring, key=str))  # Sorted, so that sums repeat to the last bit.
+    column = {label: index for index, label in enumerate(labels)}
+    defendants, right = np.zeros((2, cases))
+    gold, predicted, hits = np.zeros((3, cases, len(labels)))
+    for case, truth, answer in scored:
+        defendants[case] += 1
+        right[case] += truth == answer
+        for counts, items in ((gold, truth), (predicted, answer or ()), (hits, truth.intersection(answer or ()))):
+            for item in items:
+                counts[case, column[_label_of(item)]] += 1
+    return Tally(labels, fixed_labels is not None, defendants, right, gold, predicted, hits)
+
+
+def _label_of(item: Hashable) -> Hashable:
+    # Names mean nothing across cases, so relationships are one label, and a hit needs both names right.
+    return "helps" if isinstance(item, Relationship) else item
+
+
+def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    """Of two counts, and 0 where undefined."""
+    return numerator / np.maximum(denominator, 1)

@@ -1,0 +1,117 @@
+"""The scores as tables and sentences, the same in the terminal and on the page."""
+
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from rich import box
+from rich.table import Column, Table
+
+from hrn_jax import console
+from hrn_jax.cases.case import KINDS, OUTCOME_KINDS
+from hrn_jax.scoring.breakdowns import BREAKDOWNS
+from hrn_jax.scoring.metrics import AUTHORS_TERM, METRICS
+
+KIND_TITLES = {**{kind: kind for kind in KINDS}, AUTHORS_TERM: "term, authors' rule"}
+_METRIC_COLUMNS = ("defendants", "accuracy", "precision", "recall", "F1")
+_UNMATCHED = {
+    "missing_defendants": "Defendants missing from the predictions, counted as wrong",
+    "without_judgment": "Defendants given no judgment, counted as wrong",
+    "unknown_cases": "Predictions with an unknown or repeated id, ignored",
+    "unknown_defendants": "Predictions with an unknown or repeated name, ignored",
+}
+
+
+class TextTable(NamedTuple):
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+def print_scores(scores: Mapping[str, Any]) -> None:
+    """The headline comes last, where the eye lands once a command has finished."""
+    for table in [*detail_tables(scores), main_table(scores)]:
+        if table.rows:
+            print_table(table)
+    for sentence in [*summary_sentences(scores), *unmatched_sentences(scores)]:
+        console.results.print(printable(sentence))
+
+
+def print_table(table: TextTable) -> None:
+    first, *others = table.header
+    columns = [Column(first, overflow="fold"), *(Column(name, justify="right", overflow="fold") for name in others)]
+    grid = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for row in table.rows:
+        grid.add_row(*map(printable, row))
+    console.results.print(table.title, style="bold")
+    console.results.print(grid)
+    console.results.print()
+
+
+def main_table(scores: Mapping[str, Any]) -> TextTable:
+    rows = [_metric_row(title, scores[kind], METRICS) for kind, title in KIND_TITLES.items() if kind in scores]
+    labels = " over MultiLJP's labels" if scores["labels"] == "multiljp" else ""
+    title = f"{counted(scores['cases'], 'case')}: exact match and macro averages{labels}, %"
+    return TextTable(title, ("", *_METRIC_COLUMNS), rows)
+
+
+def detail_tables(scores: Mapping[str, Any]) -> Iterator[TextTable]:
+    kinds = [kind for kind in OUTCOME_KINDS if kind in scores]
+    if kinds:
+        for name, groups in scores["breakdowns"].items():
+            if len(groups) > 1:
+                yield _accuracy_table(BREAKDOWNS[name].title, groups, kinds)
+    if len(scores.get("chains", ())) > 1:
+        yield _accuracy_table("Each chain alone", scores["chains"], kinds)
+    if "case_level" in scores:
+        metrics = ("accuracy", "precision", "recall", "f1")
+        rows = [_metric_row(kind, score, metrics) for kind, score in scores["case_level"].items()]
+        yield TextTable("Case-level score, cases weighted by log2(defendants), %", ("", *_METRIC_COLUMNS), rows)
+
+
+def summary_sentences(scores: Mapping[str, Any]) -> Iterator[str]:
+    if not any(kind in scores for kind in KINDS):
+        yield "Nothing could be scored: the cases and the predictions have no label kind in common."
+    if right := scores.get("all_right"):
+        covered = f"{counted(right['cases'], 'case')}, {counted(right['defendants'], 'defendant')}"
+        yield f"Cases with every defendant right: {percent(right['share'])}% ({covered})"
+    if months := scores.get("months"):
+        errors = f"mean {months['mean_error']:.1f}, median {months['median_error']:.1f}"
+        yield f"Error in months: {errors} ({counted(months['defendants'], 'defendant')})"
+    if calibration := scores.get("calibration"):
+        state = "calibrated" if calibration["calibrated"] else "uncalibrated"
+        covered = counted(calibration["defendants"], "defendant")
+        yield f"Calibration error: {percent(calibration['error'])} points, {state} ({covered})"
+
+
+def unmatched_sentences(scores: Mapping[str, Any]) -> Iterator[str]:
+    unmatched = scores["unmatched"]
+    for problem, examples in unmatched["examples"].items():
+        first = examples[0]
+        where = f"{first['name']} in case {first['id']}" if "name" in first else f"case {first['id']}"
+        yield f"{_UNMATCHED[problem]}: {unmatched[problem]:,} (first: {where})"
+
+
+def percent(fraction: float) -> str:
+    return f"{100 * fraction:.2f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """A user's text with control and formatting characters spelled out, so that it cannot steer a terminal."""
+    return "".join(ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cf", "Cs") else char for char in text)
+
+
+def _metric_row(title: str, score: Mapping[str, Any], metrics: Sequence[str]) -> list[str]:
+    return [title, f"{score['defendants']:,}", *(percent(score[metric]) for metric in metrics)]
+
+
+def _accuracy_table(title: str, groups: Mapping[str, Any], kinds: Sequence[str]) -> TextTable:
+    def cell(score: Mapping[str, Any] | None) -> str:
+        return f"{percent(score['accuracy'])} ({score['defendants']:,})" if score else "-"
+
+    rows = [[group, *(cell(scores.get(kind)) for kind in kinds)] for group, scores in groups.items()]
+    return TextTable(f"{title}: accuracy, % (defendants)", ("", *kinds), rows)
