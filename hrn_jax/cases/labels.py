@@ -50,21 +50,12 @@ class Labels:
     charges: tuple[str, ...] = ()
     terms: tuple[Term, ...] = ()
 
-    @classmethod
-    def of(cls, cases: Iterable[Case]) -> Self:
-        judgments: set[Judgment] = set()
-        kinds: set[str] = set()
+    @staticmethod
+    def of(cases: Iterable[Case]) -> "Labels":
+        seen = SeenLabels()
         for case in cases:
-            judgments.update(defendant.judgment for defendant in case.defendants)
-            kinds.update(labelled_kinds(case))
-        terms = {judgment.term for judgment in judgments if judgment.term}
-        return cls(
-            kinds=tuple(kind for kind in KINDS if kind in kinds),
-            circumstances=tuple(sorted(_union(judgments, "circumstances"), key=CIRCUMSTANCES.index)),
-            articles=tuple(sorted(_union(judgments, "articles"), key=article_order)),
-            charges=tuple(sorted(_union(judgments, "charges"))),
-            terms=tuple(sorted(terms, key=lambda term: (term.kind, term.months or 0))),
-        )
+            seen.add(case)
+        return seen.labels()
 
     def to_json(self) -> dict[str, Any]:
         lists = {name: list(getattr(self, name)) for name in ("kinds", "circumstances", "articles", "charges")}
@@ -77,16 +68,30 @@ class Labels:
         return cls(kinds, circumstances, articles, charges, tuple(Term(**term) for term in value["terms"]))
 
 
-def labelled_kinds(case: Case) -> set[str]:
-    judgments = [vars(defendant.judgment) for defendant in case.defendants]
-    kinds = {kind for judgment in judgments for kind, label in judgment.items() if label is not None}
-    return kinds if case.relationships is None else kinds | {"relationships"}
+class SeenLabels:
+    """Gathers labels from cases as they pass."""
+
+    def __init__(self) -> None:
+        self._seen: dict[str, set[Any]] = {}
+
+    def add(self, case: Case) -> None:
+        if case.relationships is not None:
+            self._seen.setdefault("relationships", set())
+        for defendant in case.defendants:
+            for kind, labels in vars(defendant.judgment).items():
+                if labels is not None:
+                    self._seen.setdefault(kind, set()).update([labels] if kind == "term" else labels)
+
+    def labels(self) -> Labels:
+        return Labels(
+            kinds=tuple(kind for kind in KINDS if kind in self._seen),
+            circumstances=tuple(sorted(self._seen.get("circumstances", ()), key=CIRCUMSTANCES.index)),
+            articles=tuple(sorted(self._seen.get("articles", ()), key=article_order)),
+            charges=tuple(sorted(self._seen.get("charges", ()))),
+            terms=tuple(sorted(self._seen.get("term", ()), key=lambda term: (term.kind, term.months or 0))),
+        )
 
 
 def article_order(article: str) -> tuple[int, str]:
     """Sorts 67 before 133, and 133 before 133之一."""
     return len(article.partition("之")[0]), article
-
-
-def _union(judgments: Iterable[Judgment], kind: str) -> set[str]:
-    return {label for judgment in judgments for label in getattr(judgment, kind) or ()}
