@@ -11,7 +11,7 @@ Span = tuple[int, int]  # Start and end, in characters of the fact.
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TermOfClass(Term):
-    """Another system's term, of which only the class is known. It has no months to measure an error on."""
+    """Another system's term, known by its class. It has months only if that system gave them."""
 
     kind: str = "unknown"
     months: int | None = None

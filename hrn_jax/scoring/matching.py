@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -99,7 +100,7 @@ def _pair_defendants(
         chains = {name: labels(judgment) for name, judgment in answer.chains.items()}
         return Pair(index, case, defendant, answer, gold, predicted, chains)
 
-    matched, strangers = _line_up(case.defendants, prediction.defendants, lambda defendant: defendant.name)
+    matched, strangers = _line_up(case.defendants, prediction.defendants, lambda one: _in_one_width(one.name))
     return tuple(pair(defendant, answer) for defendant, answer in matched), strangers
 
 
@@ -116,7 +117,12 @@ def _label_sets(judgment: Judgment) -> dict[str, Labels]:
 def _involving(name: str, relationships: Sequence[Relationship] | None) -> dict[str, Labels]:
     if relationships is None:
         return {}
-    return {"relationships": frozenset(relationship for relationship in relationships if name in relationship)}
+    pairs = (Relationship(*map(_in_one_width, pair)) for pair in relationships)
+    return {"relationships": frozenset(pair for pair in pairs if _in_one_width(name) in pair)}
+
+
+def _in_one_width(name: str) -> str:
+    return unicodedata.normalize("NFKC", name)
 
 
 def _kinds_given(prediction: Prediction) -> Iterator[str]:

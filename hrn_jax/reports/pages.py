@@ -1,0 +1,40 @@
+"""Renders a template to one self-contained HTML file."""
+
+import base64
+import hashlib
+from importlib import resources
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from hrn_jax.files import PathLike, whole_file
+from hrn_jax.reports.wording import KINDS_IN_CHINESE
+
+
+def write_page(path: PathLike, name: str, **context: Any) -> None:
+    """Streams templates/NAME.html to `path`, with NAME.css and any NAME.js inside it."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("hrn_jax.reports"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    # Chinese is half the size unescaped. `tojson` still escapes < and &.
+    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    script = _asset(f"{name}.js")
+    chunks = environment.get_template(f"{name}.html").generate(
+        style=_asset("page.css") + _asset(f"{name}.css"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        chinese=KINDS_IN_CHINESE,
+        **context,
+    )
+    with whole_file(path) as file:
+        file.writelines(chunk.encode(errors="replace") for chunk in chunks)
+
+
+def _asset(name: str) -> Markup:
+    file = resources.files("hrn_jax.reports") / "templates" / name
+    return Markup(file.read_text(encoding="utf-8") if file.is_file() else "")

@@ -1,0 +1,34 @@
+"""Where a system goes wrong: which labels it confuses, and what it is surest of when wrong."""
+
+import collections
+import heapq
+import itertools
+from collections.abc import Hashable
+
+from hrn_jax.scoring.matching import Matching, Pair
+from hrn_jax.scoring.metrics import instances
+
+
+def term_confusion(matching: Matching) -> collections.Counter[tuple[Hashable, Hashable]]:
+    """Defendants by gold and predicted class. The predicted class is None where there was no answer."""
+    scored = instances(matching, "term")
+    return collections.Counter((*gold, *(predicted or [None])) for _, gold, predicted in scored)
+
+
+def confused_charges(matching: Matching) -> collections.Counter[tuple[Hashable, Hashable]]:
+    """Defendants by a charge that was missed and one that was wrongly given."""
+    return collections.Counter(
+        confusion
+        for _, gold, predicted in instances(matching, "charges")
+        if predicted
+        for confusion in sorted(itertools.product(gold - predicted, predicted - gold), key=str)
+    )
+
+
+def confident_mistakes(matching: Matching, count: int) -> list[Pair]:
+    def confidence(pair: Pair) -> float:
+        return (pair.prediction and pair.prediction.confidence) or 0.0
+
+    kinds = matching.outcome_kinds
+    wrong = (pair for pair in matching.pairs if confidence(pair) and not pair.is_right(kinds))
+    return heapq.nlargest(count, wrong, key=confidence)
