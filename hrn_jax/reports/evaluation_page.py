@@ -14,7 +14,7 @@ from hrn_jax.scoring import mistakes, tables
 from hrn_jax.scoring.matching import Matching, Pair, match
 from hrn_jax.scoring.metrics import LabelScore, tally
 
-_MONTHS_OF_CLASS = ("240+", "121–240", "85–120", "61–84", "37–60", "25–36", "13–24", "10–12", "7–9", "1–6", "0")
+_MONTHS_OF_CLASS = (">240", "121–240", "85–120", "61–84", "37–60", "25–36", "13–24", "10–12", "7–9", "1–6", "0")
 _CONFUSIONS_SHOWN = 10
 _MISTAKES_SHOWN = 20
 

@@ -33,7 +33,7 @@ def calibration_plot(bins: Log) -> str:
     axes.plot([0, 1], [0, 1], "--", color="#98a2b3", linewidth=1)
     axes.plot(confidence, accuracy, "o-", clip_on=False)
     for point, count in zip(zip(confidence, accuracy, strict=True), defendants, strict=True):
-        axes.annotate(f"{count:,}", point, xytext=(-4, 6), textcoords="offset points", ha="right", fontsize=8)
+        axes.annotate(f"{count:,}", point, xytext=(0, 6), textcoords="offset points", ha="center", fontsize=7)
     axes.set(xlim=(0, 1), ylim=(0, 1))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
@@ -64,14 +64,14 @@ def _curves(values_by_step: Mapping[int, Mapping[str, float | None]], label: str
     for name in dict.fromkeys(name for _, values in rows for name in values if values[name] is not None):
         steps, heights = zip(*((step, row[name]) for step, row in rows if row.get(name) is not None), strict=True)
         axes.plot(steps, heights, label=name, linewidth=1.3, marker="." if len(steps) < 30 else "")
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     if axes.lines:
         axes.legend()
     return axes
 
 
 def _axes(x_label: str, y_label: str) -> Axes:
-    return Figure(figsize=(5.2, 3.4), layout="constrained").add_subplot(xlabel=x_label, ylabel=y_label)
+    return Figure(figsize=(3.8, 3), layout="constrained").add_subplot(xlabel=x_label, ylabel=y_label)
 
 
 def _data_url(axes: Axes) -> str:

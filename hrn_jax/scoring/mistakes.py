@@ -11,8 +11,11 @@ from hrn_jax.scoring.metrics import instances
 
 def term_confusion(matching: Matching) -> collections.Counter[tuple[Hashable, Hashable]]:
     """Defendants by gold and predicted class. The predicted class is None where there was no answer."""
-    scored = instances(matching, "term")
-    return collections.Counter((*gold, *(predicted or [None])) for _, gold, predicted in scored)
+    return collections.Counter(
+        confusion
+        for _, gold, predicted in instances(matching, "term")
+        for confusion in itertools.product(gold, predicted or [None])
+    )
 
 
 def confused_charges(matching: Matching) -> collections.Counter[tuple[Hashable, Hashable]]:

@@ -5,6 +5,7 @@ const byId = (id) => document.getElementById(id);
 const CHINESE = JSON.parse(byId("chinese").textContent);
 const CHAINS_IN_CHINESE = new Map([["forward", "正向"], ["backward", "反向"]]);
 const OUTCOME_KINDS = ["articles", "charges", "term"];
+const HUES = [215, 165, 285, 20, 330, 190, 100, 250, 0, 135]; // No yellow, which marks attention.
 const FAINTEST = 0.15; // Of the strongest sentence's attention. Below it, everything would be tinted.
 const links = [...document.querySelectorAll("nav a")];
 let shown = null; // The case on screen.
@@ -22,7 +23,7 @@ function bilingual(english, chinese = "") {
 }
 
 function coloured(node, defendant) {
-  node.style.setProperty("--hue", (215 + 137.5 * defendant) % 360); // The golden angle keeps neighbours apart.
+  node.style.setProperty("--hue", HUES.at(defendant % HUES.length));
   return node;
 }
 
@@ -109,13 +110,19 @@ function sideBySide(chains, winner) {
     element("th", name === winner ? "won" : "", ...bilingual(name, CHAINS_IN_CHINESE.get(name)), name === winner ? " ✓ chosen" : ""));
   const rows = OUTCOME_KINDS.filter((kind) => chains.some(([, judgment]) => kind in judgment))
     .map((kind) => labelRow(kind, chains.map(([, judgment]) => judgment[kind] ?? "-")));
-  const head = element("thead", "", element("tr", "", element("th", "", ...bilingual("chains disagree")), ...headings));
-  return element("table", "chains", head, element("tbody", "", ...rows));
+  const head = element("thead", "", element("tr", "", element("th", ""), ...headings));
+  const caption = element("caption", "hint", ...bilingual("The chains disagree", "推理链不一致"));
+  return element("table", "chains", caption, head, element("tbody", "", ...rows));
 }
 
 function labelRow(kind, answers) {
   const heading = element("th", "", ...bilingual(kind, CHINESE[kind]));
-  return element("tr", new Set(answers).size > 1 ? "differs" : "", heading, ...answers.map((text) => element("td", "", text)));
+  return element("tr", new Set(answers).size > 1 ? "differs" : "", heading, ...answers.map(answerCell));
+}
+
+function answerCell(text) {
+  const parts = text.split(/( \([^()]*\))/); // The odd ones are English glosses.
+  return element("td", "", ...parts.map((part, index) => (index % 2 ? element("small", "", part) : part)));
 }
 
 // Choosing
