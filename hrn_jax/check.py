@@ -1,6 +1,7 @@
 """Describes case files, and lists what in them would mislead a model or a score. Loads no model."""
 
 import argparse
+import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -34,8 +35,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _table(corner: str, surveys: Sequence[Survey]) -> Table:
-    files = (Column(survey.name, justify="right", overflow="fold") for survey in surveys)
-    return Table(Column(corner, overflow="fold"), *files, box=box.SIMPLE_HEAD)
+    short = [os.path.basename(survey.name) for survey in surveys]
+    names = short if len(set(short)) == len(short) else [survey.name for survey in surveys]
+    files = (Column(name, justify="right", overflow="fold") for name in names)
+    return Table(Column(corner, no_wrap=True), *files, box=box.SIMPLE_HEAD)
 
 
 def _data_table(surveys: Sequence[Survey]) -> Table:

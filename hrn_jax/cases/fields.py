@@ -59,8 +59,8 @@ def as_text(value: Any, what: str) -> str:
 
 
 def read_name(value: Any) -> str:
-    if not (name := as_text(value, "a name").strip()):
-        raise UserError("a name is empty")
+    if not (name := as_text("" if value is None else value, "a name").strip()):
+        raise UserError("a name is missing or empty")
     return name
 
 

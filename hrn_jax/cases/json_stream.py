@@ -120,4 +120,5 @@ def _cause(error: Exception, window: _Window) -> str:
     if _UNDECODED_BYTE.search(read) or read.startswith(("\0", "{\0")):
         return _NOT_UTF8
     line = window.line + window.text.count("\n", window.start, error.pos)
-    return f"broken JSON ({error.msg.removesuffix(' at')} at line {line}, column {error.colno})"
+    near = window.text[max(window.start, error.pos - 15) : error.pos + 15].encode(errors="replace").decode()
+    return f"broken JSON ({error.msg.removesuffix(' at')} at line {line}, near {near!r})"

@@ -20,7 +20,7 @@ _TAG = re.compile(
     r"|\d{1,2}(?!\d|[.:~*×-]\d|,\d{3}|[万千百亿元块余克斤吨岁年月%]|多[万元克]|公[斤里]|[千毫]克|美元|小时)"
     r"|[A-Za-z](?![A-Za-z]|[粉股盘恤罪]|[\d×*]{4}(?![\d年元]))|[Xx]{2}"
     r"|甲(?![基卡方])|[乙丙](?![方醇酮])|丁(?!某)|[戊庚壬癸]|己(?![经被于])|辛(?![苦某])"
-    r"|[一二三四五六七八九](?=[、,。;()]|的|等人)"
+    r"|[一二三四五六七八九](?=[,。;()的]|、[^二三四五六七八九十]|等人)"
 )
 _MASKED_PLACE = re.compile("某[省市县区镇乡村国地]")
 # After a short number these may count things (王某2次) or start the next word (王某2次日).
@@ -44,7 +44,6 @@ class Mention(NamedTuple):
 class _Occurrence(NamedTuple):
     """A name's characters in a fact. They may be only the start of another person's name."""
 
-    mention: Mention
     before: str
     name: str
     after: str
@@ -52,25 +51,29 @@ class _Occurrence(NamedTuple):
 
 def find_mentions(fact: str, names: Sequence[str]) -> list[Mention]:
     """In order and without overlaps. The longest name is tried first."""
-    occurrences = _occurrences(fact, names)
-    others = {found.name + tag for found in occurrences if (tag := _tag(found)) and _is_certain(found, tag)}
+    candidates = [
+        (start, -end, defendant) for defendant, name in enumerate(names) for start, end in _spans_of(name, fact)
+    ]
     mentions: list[Mention] = []
-    for found in occurrences:
-        is_free = not mentions or found.mention.start >= mentions[-1].end
-        if is_free and not _is_inside_a_word(found) and found.name + _tag(found) not in others:
-            mentions.append(found.mention)
+    for start, minus_end, defendant in sorted(candidates):
+        if not mentions or start >= mentions[-1].end:
+            mentions.append(Mention(start, -minus_end, defendant))
     return mentions
 
 
-def _occurrences(fact: str, names: Sequence[str]) -> list[_Occurrence]:
-    occurrences = []
-    for defendant, name in enumerate(name.translate(_HALF_WIDTH) for name in names):
-        for found in _in_either_width(name).finditer(fact):
-            start, end = found.span()
-            before = fact[max(start - 3, 0) : start].translate(_HALF_WIDTH)
-            after = fact[end : end + _LOOK_AHEAD].translate(_HALF_WIDTH)
-            occurrences.append(_Occurrence(Mention(start, end, defendant), before, name, after))
-    return sorted(occurrences, key=lambda found: (found.mention.start, -found.mention.end))
+def _spans_of(name: str, fact: str) -> list[tuple[int, int]]:
+    name = name.translate(_HALF_WIDTH)
+    spans = [found.span() for found in _in_either_width(name).finditer(fact)]
+    if name.endswith(_CLOSED_ENDINGS):
+        return spans
+    occurrences = [
+        _Occurrence(fact[max(start - 3, 0) : start], name, fact[end : end + _LOOK_AHEAD].translate(_HALF_WIDTH))
+        for start, end in spans
+    ]
+    tags = list(map(_tag, occurrences))
+    others = {tag for found, tag in zip(occurrences, tags, strict=True) if tag and _is_certain(found, tag)}
+    found_spans = zip(spans, occurrences, tags, strict=True)
+    return [span for span, found, tag in found_spans if tag not in others and not _is_inside_a_word(found)]
 
 
 @functools.lru_cache(maxsize=1 << 14)
@@ -84,9 +87,7 @@ def _in_either_width(name: str) -> re.Pattern[str]:
 
 def _tag(found: _Occurrence) -> str:
     """The characters that might turn this name into another person's."""
-    _, _, name, after = found
-    if name.endswith(_CLOSED_ENDINGS):
-        return ""
+    _, name, after = found
     if name[-1] in _MASKS and after.startswith(name[-1]):
         return "" if _MASKED_PLACE.match(after) else name[-1]
     tag = _TAG.match(after) or _GIVEN_NAME.match(after)
@@ -103,7 +104,7 @@ def _is_certain(found: _Occurrence, tag: str) -> bool:
 
 
 def _is_inside_a_word(found: _Occurrence) -> bool:
-    left, right = found.before[-1:] + found.name[0], found.name[-2:] + found.after[:1]
+    left, right = found.before[-1:].translate(_HALF_WIDTH) + found.name[0], found.name[-2:] + found.after[:1]
     return left in _DOUBLE_SURNAMES or _is_latin(left, 2) or _is_latin(right, 3)
 
 

@@ -53,7 +53,7 @@ class Summary:
     @classmethod
     def from_json(cls, value: dict[str, Any]) -> Self:
         findings = {key: [Finding(*row) for row in rows] for key, rows in value.items() if isinstance(rows, list)}
-        return cls(**(value | findings))
+        return cls(**{**value, **findings})
 
 
 def labels_of(case: Case, defendant: Defendant, kind: str) -> tuple[str, ...] | None:

@@ -46,14 +46,12 @@ class Names:
         key = _key(fields.read_name(value))
         if name := self._by_key.get(key) or self._by_key.get(f"[被告{key}]"):
             return name
-        raise UserError(f"{where} names an unknown person, {fields.shown(value)}. The defendants are {self}")
+        known = fields.shown(self.all)
+        raise UserError(f"{where} names an unknown person, {fields.shown(value)}. The defendants are {known}")
 
     def relationships(self, pairs: Iterable[tuple[Any, Any]]) -> tuple[Relationship, ...]:
         found = (Relationship(*(self.find(name, "a relationship") for name in pair)) for pair in pairs)
         return tuple(dict.fromkeys(pair for pair in found if pair.helper != pair.helped))
-
-    def __str__(self) -> str:
-        return "、".join(self.all[:10]) + ("…" if len(self.all) > 10 else "")
 
 
 def _key(name: str) -> str:

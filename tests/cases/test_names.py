@@ -1,0 +1,56 @@
+import random
+import string
+
+import pytest
+
+from hrn_jax.cases.names import Mention, find_mentions
+
+
+def marked(fact, names):
+    for start, end, defendant in reversed(find_mentions(fact, names)):
+        fact = f"{fact[:start]}{{{defendant}}}{fact[end:]}"
+    return fact
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("王某 王某某", "{1}撬锁，{0}望风，{1}、{0}分赃"),
+        ("李某1 李某10", "{1}伙同{0}，付给{0}5000元，{1}在场"),
+        ("李某 李某1", "{1}付给{0}1000元"),
+        ("王某", "{0}殴打王某1、王某某、王某甲、王某C和王某12，又伤王某二。"),
+        ("王某", "给{0}5000元、{0}3万元、{0}0.5万元、{0}1,600元、{0}50%、{0}2次，{0}2018年入职"),
+        ("王某", "王某12018年3月报案"),
+        ("王某", "王某3的邻居说王某3个子高，{0}2个孩子"),
+        ("王某", "卖给{0}甲基苯丙胺和{0}K粉，盗走{0}OPPO手机，用{0}某国工商银行卡"),
+        ("王某", "被害人王某军，男。{0}打了王某军一拳"),
+        ("王某", "被害人{0}被打，{0}被捕"),
+        ("李某1", "李某10、李某12与{0}"),
+        ("郑*甲 (乙)+", "{0}与{1}，郑郑甲、乙乙"),
+        ("某某科技（深圳）有限公司 张某", "{0}1号仓库由{1}管理"),
+        ("[被告A] [被告AA] <被告人B>", "{0}1、{1}某日与{2}A，[被告C]"),
+        ("阳某", "欧阳某与{0}"),
+        ("Tom", "Tommy and {0}, not ATom"),
+    ],
+)
+def test_defendants_are_found_and_other_people_are_not(names, expected):
+    names = names.split()
+    assert marked(expected.format(*names), names) == expected
+
+
+def test_full_width_characters_match_either_way():
+    assert marked("李某１与李某2，李某３", ["李某1", "李某２", "李某"]) == "{0}与{1}，李某３"
+
+
+def test_mentions_are_where_they_were_put_whatever_the_names():
+    rng = random.Random(0)
+    tags = ["", "某", "甲", "乙", *"123", "10", "11", *string.ascii_uppercase[:6]]
+    people = [f"{surname}某{tag}" for surname in "王李赵" for tag in tags]
+    for _ in range(200):
+        names = rng.sample(people, rng.randint(1, 30))
+        fact, expected = "", []
+        for person in rng.choices(people, k=20):
+            if person in names:
+                expected.append(Mention(len(fact), len(fact) + len(person), names.index(person)))
+            fact += person + rng.choice(["、", "殴打", "的手机，", "与", "。\n"])
+        assert find_mentions(fact, names) == expected

@@ -1,0 +1,251 @@
+import io
+import json
+import random
+import tracemalloc
+
+import pytest
+
+from hrn_jax.cases import json_stream
+from hrn_jax.cases.case import CIRCUMSTANCES, Case, Defendant, Judgment, Relationship
+from hrn_jax.cases.readers import make_case, read_cases, read_entries, read_fact
+from hrn_jax.cases.serial import case_from_json, case_to_json, write_cases
+from hrn_jax.cases.terms import Term
+from hrn_jax.errors import UserError
+
+SAMPLES = ["multiljp.jsonl", "cail2024.jsonl", "cmdl.jsonl", "unlabelled.jsonl", "mud.json", "own.jsonl"]
+GOOD = {"fact": "王某盗窃。", "defendants": ["王某"]}
+
+
+def dumps(value, **options):
+    return json.dumps(value, ensure_ascii=False, **options)
+
+
+@pytest.fixture
+def judgment_of(write_records):
+    def read(**labels):
+        [case] = read_cases(write_records([GOOD | {"defendants": [{"name": "王某", **labels}]}]))
+        return case.defendants[0].judgment
+
+    return read
+
+
+@pytest.mark.parametrize("name", SAMPLES[:3])
+def test_the_labelled_schemas_give_the_same_outcomes(samples, name):
+    judgments = [defendant.judgment for case in read_cases(samples / name) for defendant in case.defendants]
+    assert [(one.articles, one.charges, one.term) for one in judgments] == [
+        (("264",), ("盗窃罪",), Term("imprisonment", 30)),
+        (("264",), ("盗窃罪",), Term("detention", 5)),
+        (("238", "234"), ("非法拘禁罪", "故意伤害罪"), Term("imprisonment", 63)),
+        (("238",), ("非法拘禁罪",), Term("imprisonment", 8)),
+        (("303",), ("开设赌场罪",), Term("imprisonment", 12)),
+        (("232",), ("故意杀人罪",), Term("life", None)),
+        (("293",), ("寻衅滋事罪",), Term("none", 0)),
+    ]
+
+
+def test_multiljp_has_the_first_level_and_cail_does_not(samples):
+    first, _, last = read_cases(samples / "multiljp.jsonl")
+    assert (first.id, first.relationships) == (0, (Relationship("[被告B]", "[被告A]"),))
+    assert [one.judgment.circumstances for one in first.defendants] == [("累犯",), ("从犯", "自首")]
+    assert (last.id, last.relationships, last.defendants[0].judgment.circumstances) == (2, (), ())
+    cail = next(read_cases(samples / "cail2024.jsonl"))
+    assert (cail.relationships, cail.defendants[0].judgment.circumstances) == (None, None)
+
+
+def test_mud_and_unlabelled_cases(samples):
+    mud = next(read_cases(samples / "mud.json"))
+    assert (mud.id, mud.defendants[1]) == ("1001", Defendant("<被告人B>", Judgment(charges=("掩饰、隐瞒犯罪所得罪",))))
+    unlabelled = next(read_cases(samples / "unlabelled.jsonl"))
+    assert (unlabelled.id, unlabelled.defendants) == ("case-1", (Defendant("王某某"), Defendant("王某")))
+
+
+SAVED_AS = {
+    "byte-order marks": lambda records: "".join(f"\ufeff{dumps(record)}\n" for record in records),
+    "CRLF and blank lines": lambda records: "\r\n \r\n".join(map(dumps, records)),
+    "an indented array": lambda records: dumps(records, indent=2),
+    "an array on one line": dumps,
+    "indented objects": lambda records: "\n".join(dumps(record, indent=4) for record in records),
+    "escapes": lambda records: "\n".join(map(json.dumps, records)),
+    "extra keys, raw tabs": lambda records: "\n".join('{"note": "a\tb", ' + dumps(record)[1:] for record in records),
+    "null for []": lambda records: dumps(records).replace("[]", "null"),
+}
+
+
+@pytest.mark.parametrize("saved_as", SAVED_AS)
+def test_ordinary_ways_of_saving_give_the_same_cases(samples, tmp_path, saved_as):
+    for name in SAMPLES:
+        records = list(map(json.loads, (samples / name).read_text("utf-8").splitlines()))
+        (tmp_path / name).write_bytes(SAVED_AS[saved_as](records).encode())
+        assert list(read_cases(tmp_path / name)) == list(read_cases(samples / name))
+
+
+@pytest.mark.parametrize("chunk", [1, 7, 64])
+def test_values_and_lines_do_not_depend_on_where_chunks_end(monkeypatch, chunk):
+    monkeypatch.setattr(json_stream, "_CHUNK", chunk)
+    rng = random.Random(chunk)
+    atoms = [None, False, -1.5e-7, 12345, '"}]\\', "😀王", [[], {}]]
+    values = [{"k": rng.choices(atoms, k=rng.randrange(9))} for _ in range(100)]
+    lines = [json.dumps(value) if rng.random() < 0.8 else json.dumps(value)[: -rng.randint(1, 5)] for value in values]
+    found = json_stream.json_values(io.StringIO("\n".join(lines)))
+    expected = [value if json.dumps(value) == line else None for value, line in zip(values, lines, strict=True)]
+    assert [(line, value) for line, value, _ in found] == list(enumerate(expected, 1))
+    assert [found.value for found in json_stream.json_values(io.StringIO(json.dumps(values, indent=1)))] == values
+
+
+def test_an_array_is_not_held_in_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(json_stream, "_CHUNK", 1 << 14)
+    path = tmp_path / "big.json"
+    path.write_text(dumps([GOOD | {"fact": "王某" * 5000}] * 200), "utf-8")
+    tracemalloc.start()
+    count = sum(1 for _ in read_cases(path))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert count == 200
+    assert peak < path.stat().st_size / 5
+
+
+@pytest.mark.parametrize(
+    ("article", "spellings"),
+    [
+        ("264", [264, 264.0, " 264 ", "２６４", "第264条", "第二百六十四条", "《中华人民共和国刑法》第二百六十四条"]),
+        ("347", ["347-4", "第347条第4款", "第三百四十七条第二款第（一）项"]),
+        ("303", ["第三百零三条"]),
+        ("287之二", ["287.2", 287.2, "287.2-1", "第287条之2", "第二百八十七条之二第一款"]),
+    ],
+)
+def test_spellings_of_an_article(judgment_of, article, spellings):
+    assert judgment_of(articles=spellings).articles == (article,)
+
+
+def test_spellings_of_charges_and_circumstances(judgment_of):
+    assert judgment_of(charges=[" 诈骗 ", "盗窃罪", "诈骗罪"]).charges == ("诈骗罪", "盗窃罪")
+    assert judgment_of(charges="贩卖、运输毒品罪、偷越国(边)境").charges == ("贩卖、运输毒品罪", "偷越国（边）境罪")
+    assert judgment_of(circumstances=[5, "３", 0, " 自首"]).circumstances == ("自首", "从犯")
+    assert judgment_of(circumstances=None, articles=[], charges=None, term=None) == Judgment(circumstances=())
+
+
+def test_an_unreadable_term_keeps_its_words_and_the_other_labels(write_records):
+    person = {"name": " 王某\u3000", "charges": ["盗窃罪"], "term": "有期徒刑若干年"}
+    [case] = read_cases(write_records([GOOD | {"defendants": [person]}]))
+    assert case.defendants == (Defendant("王某", Judgment(charges=("盗窃罪",)), "有期徒刑若干年"),)
+
+
+@pytest.mark.parametrize(
+    ("counts", "term"),
+    [
+        ([{"penalty": {"imprisonment": 18}}, {"final_penalty": {"imprisonment": 63}}], Term("imprisonment", 63)),
+        ([{"penalty": {"imprisonment": 18}}, {"penalty": {"life_imprisonment": True}}], Term("life", None)),
+        ([{"penalty": {"imprisonment": 18}}, {"penalty": {"fine": 500}}], Term("imprisonment", 18)),
+        ([{"penalty": {"imprisonment": 18}}, {"penalty": {"imprisonment": 54}}], None),
+        ([{"penalty": {"imprisonment": "18", "death_penalty": "false"}}], Term("imprisonment", 18)),
+        ([{"penalty": {}}], None),
+    ],
+)
+def test_cmdl_combined_sentences(write_records, counts, term):
+    [case] = read_cases(write_records([GOOD | {"outcomes": [{"name": "王某", "judgment": counts}]}]))
+    assert case.defendants[0].judgment.term == term
+
+
+def test_outcomes_are_matched_by_name_not_by_place(write_records):
+    outcomes = [{"name": "李某１", "charges": ["诈骗罪"]}, {"name": "王某", "charges": ["盗窃罪"]}]
+    [case] = read_cases(write_records([GOOD | {"defendants": ["王某", "赵某", "李某1"], "outcomes": outcomes}]))
+    assert [one.judgment.charges for one in case.defendants] == [("盗窃罪",), None, ("诈骗罪",)]
+
+
+BAD_LINES = {
+    "broken JSON": dumps(GOOD)[:-5].encode(),
+    "nested too deeply": b'{"a":' * 100_000,
+    "not UTF-8": dumps(GOOD).encode("gb18030"),
+    "is repeated in one object": b'{"fact": "x", "criminals_info": {"A": {}, "A": {}}}',
+    "lone surrogate": json.dumps(GOOD | {"fact": "\ud83d"}).encode(),
+    "must be a JSON object": "text",
+    "unknown schema": {"text": "王某盗窃。"},
+    "the fact is empty": GOOD | {"fact": " \n"},
+    "limit of 2,000,000": GOOD | {"fact": "x" * 2_000_001},
+    "no defendants": GOOD | {"defendants": []},
+    "limit of 200": GOOD | {"defendants": [f"王{number}" for number in range(201)]},
+    "name 王某 is repeated": GOOD | {"defendants": ["王某", "王某 "]},
+    "id 0 is repeated from line 1": GOOD | {"id": "0"},
+    "relationship names an unknown person": GOOD | {"relationships": [{"helper": "王某", "helped": "李某"}]},
+    "outcome names an unknown person": GOOD | {"outcomes": [{"name": "李某"}]},
+    "not an article": GOOD | {"outcomes": [{"name": "王某", "articles": ["盗窃罪"]}]},
+    "not a charge": GOOD | {"outcomes": [{"name": "王某", "charges": [264]}]},
+    "number of months": GOOD | {"outcomes": [{"name": "王某", "penalty": {"imprisonment": -1}}]},
+    "not a circumstance": GOOD | {"defendants": [{"name": "王某", "circumstances": [9]}]},
+}
+
+
+@pytest.mark.parametrize("cause", BAD_LINES)
+def test_bad_input_names_its_file_line_and_cause(tmp_path, cause):
+    bad = BAD_LINES[cause] if isinstance(BAD_LINES[cause], bytes) else dumps(BAD_LINES[cause]).encode()
+    (tmp_path / "bad.jsonl").write_bytes(b"\n".join([dumps(GOOD).encode(), b"", bad, dumps(GOOD).encode()]))
+    with pytest.raises(UserError, match=f"bad.jsonl, line 3: .*{cause}"):
+        list(read_cases(tmp_path / "bad.jsonl"))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "holds no cases"),
+        (dumps(GOOD).encode("utf-16"), "line 1: the text is not UTF-8"),
+        (dumps([GOOD, GOOD]).encode()[:-1], "ends inside the array"),
+    ],
+)
+def test_bad_files(tmp_path, content, cause):
+    (tmp_path / "bad.json").write_bytes(content)
+    with pytest.raises(UserError, match=cause):
+        list(read_cases(tmp_path / "bad.json"))
+
+
+def test_a_value_of_the_wrong_type_anywhere_is_read_or_refused_but_never_crashes(samples, write_records):
+    def places(value):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield value, key
+            if isinstance(value[key], dict | list):
+                yield from places(value[key])
+
+    refused = 0
+    for name in SAMPLES:
+        record = json.loads((samples / name).read_text("utf-8").splitlines()[0])
+        for holder, key in list(places(record)):
+            original = holder[key]
+            for holder[key] in (None, True, 1.5, "", "十十", [[]], [None], {"a": []}):
+                try:
+                    list(read_entries(write_records([record])))
+                except UserError:
+                    refused += 1
+            holder[key] = original
+    assert refused > 100
+
+
+def test_written_cases_read_back_equal(tmp_path):
+    rng = random.Random(0)
+    terms = [None, Term("life", None), Term("none", 0), Term("detention", 5)]
+
+    def defendant(name):
+        lists = [None, (), CIRCUMSTANCES[2:5]], [None, ("287之二", "67")], [None, ("窝藏、包庇罪",)]
+        judgment = Judgment(*map(rng.choice, lists), rng.choice(terms))
+        return Defendant(name, judgment, rng.choice([None, "", "有期徒刑一年，"]))
+
+    relationships = [None, (), (Relationship("乙", "甲"),)]
+    fact = " 甲\r\n<SIGN_LINE>\u2028</s>乙\0"
+    cases = [
+        Case(rng.choice([n, f"c{n}"]), fact, (defendant("甲"), defendant("乙")), rng.choice(relationships))
+        for n in range(100)
+    ]
+    write_cases(tmp_path / "cases.jsonl", cases)
+    assert list(read_cases(tmp_path / "cases.jsonl")) == cases
+    assert [case_from_json(json.loads(json.dumps(case_to_json(case)))) for case in cases] == cases
+
+
+def test_make_case_checks_as_a_file_does():
+    assert make_case("王某盗窃。", (" 王某",), id="a") == Case("a", "王某盗窃。", (Defendant("王某"),))
+    assert make_case("王某、李某盗窃。", "王某，李某").names == ("王某", "李某")
+    with pytest.raises(UserError, match="repeated"):
+        make_case("王某盗窃。", ["王某", "王某"])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "gb18030", "utf-16"])
+def test_a_plain_text_fact_in_the_usual_encodings(tmp_path, encoding):
+    (tmp_path / "fact.txt").write_bytes("被告人王某盗窃电缆。\r\n次日投案。\r\n".encode(encoding))
+    assert read_fact(tmp_path / "fact.txt") == "被告人王某盗窃电缆。\n次日投案。"

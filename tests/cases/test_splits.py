@@ -1,0 +1,96 @@
+import os
+import shutil
+
+import pytest
+
+from hrn_jax.cases.case import Judgment
+from hrn_jax.cases.corpus import corpus_from_file
+from hrn_jax.cases.labels import MULTILJP_ARTICLES, MULTILJP_CHARGES, Labels, restrict_to_multiljp
+from hrn_jax.cases.readers import read_cases
+from hrn_jax.cases.splits import log_summary, splits_from_files
+from hrn_jax.cases.terms import Term
+from hrn_jax.errors import UserError
+
+pytestmark = pytest.mark.usefixtures("empty_cache")
+
+
+def record(article, term="拘役一个月"):
+    return {"fact": "王某盗窃。", "defendants": [{"name": "王某", "articles": [article], "term": term}]}
+
+
+def test_a_corpus_holds_its_files_cases_and_labels(samples):
+    corpus, cases = corpus_from_file(samples / "own.jsonl"), list(read_cases(samples / "own.jsonl"))
+    assert (list(corpus), corpus[1], len(corpus)) == (cases, cases[1], 2)
+    assert corpus.labels == Labels.of(reversed(cases))
+    assert corpus.labels == Labels(
+        kinds=("relationships", "circumstances", "articles", "charges", "term"),
+        circumstances=("从犯", "自首"),
+        articles=("264", "287之二"),
+        charges=("危险驾驶罪", "帮助信息网络犯罪活动罪", "盗窃罪"),
+        terms=(Term("detention", 5), Term("imprisonment", 8), Term("imprisonment", 30)),
+    )
+    assert corpus_from_file(samples / "mud.json").labels.kinds == ("charges",)
+
+
+def test_multiljp_label_lists():
+    assert (len(set(MULTILJP_ARTICLES)), len(set(MULTILJP_CHARGES))) == (22, 23)
+    charges = ("贩卖、运输毒品罪", "制造毒品罪", "抢劫罪", "转移毒品罪", "非法持有毒品罪")
+    merged = ("走私、贩卖、运输、制造毒品罪", "窝藏、转移毒品罪", "非法持有毒品罪")
+    assert restrict_to_multiljp(Judgment((), ("67", "263"), charges)) == Judgment((), None, merged)
+
+
+def test_only_content_decides_which_prepared_copy_is_used(write_records, tmp_path):
+    path = write_records([record(264)])
+    before, stat = corpus_from_file(path), path.stat()
+    assert corpus_from_file(shutil.copy(path, tmp_path / "moved.jsonl")).fingerprint == before.fingerprint
+    os.utime(write_records([record(266)]), ns=(stat.st_atime_ns, stat.st_mtime_ns))
+    after = corpus_from_file(path)
+    assert after.labels.articles == ("266",)
+    assert after.fingerprint != before.fingerprint
+
+
+def test_a_seeded_twentieth_is_held_out(write_records, logged):
+    path = write_records(map(record, range(1, 101)))
+    train, valid, test, is_multiljp = splits_from_files(path)
+    assert (len(train), len(valid), test, is_multiljp) == (95, 5, None, False)
+    assert sorted([*train, *valid], key=lambda case: case.id) == list(read_cases(path))
+    assert train.labels == Labels.of(train)
+    assert "5 of 100 cases (5%) are held out" in logged()
+    assert list(splits_from_files(path, split_seed=1).valid) != list(valid)
+    assert splits_from_files(write_records(map(record, range(1, 100)))).valid is None
+
+
+def test_the_summary_names_unreadable_terms_by_line_even_from_a_prepared_copy(write_records, logged):
+    records = [record(264), record(264, "有期徒刑")]
+    corpus_from_file(write_records(records, "first.jsonl"))
+    log_summary(splits_from_files(write_records(records, "second.jsonl"), write_records([record(266)])))
+    assert "train: 2 cases, 2 defendants" in logged()
+    assert 'second.jsonl, line 2: 王某 "有期徒刑"' in logged()
+    assert "valid: articles that no training case has: 266" in logged()
+
+
+def test_mistakes_stop_before_anything_is_prepared(samples, tmp_path, empty_cache):
+    with pytest.raises(UserError, match=r"missing\.jsonl: no such file"):
+        splits_from_files(samples / "own.jsonl", test=tmp_path / "missing.jsonl")
+    assert not empty_cache.exists()
+
+
+def test_an_unlabelled_training_file_is_refused(samples):
+    with pytest.raises(UserError, match=r"data\.train: .* has no labels"):
+        splits_from_files(samples / "unlabelled.jsonl")
+
+
+def test_the_official_files_point_to_their_own_key(samples, tmp_path, logged):
+    with pytest.raises(UserError, match=r"data\.multiljp"):
+        splits_from_files(tmp_path / "data_v5.03.zip")
+    splits_from_files(samples / "multiljp.jsonl")
+    assert "data.multiljp" not in logged()
+    splits_from_files(shutil.copy(samples / "multiljp.jsonl", tmp_path / "data_train_v5.03.jsonl"))
+    assert "data.multiljp" in logged()
+
+
+def test_a_bad_line_late_in_a_file_stops_every_attempt(write_records):
+    path = write_records([record(264), record("盗窃")])
+    for _ in range(2):
+        with pytest.raises(UserError, match=r"^\S*cases\.jsonl, line 2: .* not an article"):
+            splits_from_files(path)

@@ -1,0 +1,71 @@
+import csv
+from pathlib import Path
+
+import pytest
+
+from hrn_jax.cases.terms import Term
+from hrn_jax.cases.written_terms import read_term
+
+TABLE = (Path(__file__).parent / "samples" / "terms.tsv").read_text("utf-8")
+
+
+@pytest.mark.parametrize("row", list(csv.DictReader(TABLE.splitlines(), delimiter="\t")))
+def test_the_model_labelled_table(row):
+    term = read_term(row["text"])
+    if row["kind"] == "unreadable":
+        assert term is None
+    else:
+        months = int(row["months"]) if row["months"] else None
+        assert (term.kind, term.months, term.term_class) == (row["kind"], months, int(row["class"]))
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "months"),
+    [
+        ("有期徒刑一年半", "imprisonment", 18),
+        ("有期徒刑半年", "imprisonment", 6),
+        ("有期徒刑十八个月", "imprisonment", 18),
+        ("有期徒刑 １年 ６个月", "imprisonment", 18),
+        ("判处有期徒刑壹年陆个月", "imprisonment", 18),
+        ("有期徒刑1.5年", "imprisonment", 18),
+        ("一年六个月有期徒刑", "imprisonment", 18),
+        ("有期徒刑一百二十个月", "imprisonment", 120),
+        ("有期徒刑一年零十五天", "imprisonment", 12),
+        ("有期徒刑二年（刑期自2019年1月1日起至2020年12月31日止）", "imprisonment", 24),
+        ("有期徒刑二年，刑期自2019年1月至2020年12月", "imprisonment", 24),
+        ("有期徒刑三年缓期四年执行", "imprisonment", 36),
+        ("有期徒刑二年、管制一年", "imprisonment", 24),
+        ("有期徒刑一年；有期徒刑三年，决定执行三年六个月", "imprisonment", 42),
+        ("有期徒刑一年，与原判有期徒刑二年并罚，执行有期徒刑二年六个月", "imprisonment", 30),
+        ("有期徒刑三年，决定执行罚金二万元", "imprisonment", 36),
+        ("拘役一个月十五天", "detention", 1),
+        ("六个月拘役", "detention", 6),
+        ("有期徒刑十年，决定执行无期徒刑", "life", None),
+        ("死缓", "death", None),
+        ("免除处罚", "none", 0),
+        ("判处罚金人民币一万元", "none", 0),
+    ],
+)
+def test_other_spellings(text, kind, months):
+    assert read_term(text) == Term(kind, months)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("有期徒刑三至五年", "有期徒刑3-5年", "三至五年有期徒刑", "有期徒刑十年以上", "不满三年有期徒刑"),
+        *("无期徒刑或者死刑", "有期徒刑一年六", "有期徒刑一二年", "有期徒刑一年×个月", "有期徒刑2019年"),
+        *("有期徒刑，并处罚金五千元", "并处罚金五千元", "三年，罚金一万元", "缓刑一年", "36"),
+        *("有期徒刑三年，有期徒刑二年", "有期徒刑二年，决定执行"),
+    ],
+)
+def test_what_is_uncertain_is_unreadable(text):
+    assert read_term(text) is None
+
+
+@pytest.mark.parametrize("kind", ["imprisonment", "detention", "surveillance"])
+def test_every_length_reads_back_from_its_own_text_and_from_digits(kind):
+    word = Term(kind, 0).text
+    for months in range(1, 301):
+        assert read_term(Term(kind, months).text + "，缓刑一年，并处罚金二千元") == Term(kind, months)
+        assert read_term(f"{word}{months}个月") == Term(kind, months)
