@@ -68,7 +68,7 @@ def _published_rows(kinds: Sequence[str]) -> Iterator[list[str]]:
     for name, scores in PUBLISHED.items():
         if scores.keys() & kinds:
             values = [value for kind in kinds for value in scores.get(kind, [None] * len(METRICS))]
-            yield [f"{name} (published)", _ABSENT, *(_ABSENT if value is None else f"{value:.2f}" for value in values)]
+            yield [f"published: {name}", _ABSENT, *(_ABSENT if value is None else f"{value:.2f}" for value in values)]
 
 
 def _difference_table(comparison: Comparison, kinds: Sequence[str]) -> TextTable:
@@ -90,8 +90,10 @@ def _differences(row: Row, reference: Row, kind: str) -> list[str]:
 
 
 def _difference_cell(difference: Difference) -> str:
-    p_value = "too few cases" if difference.p is None else f"p={difference.p:.3f}"
-    return f"{100 * difference.value:+.2f} ({p_value})"
+    points = f"{100 * difference.value:+.2f}"
+    if difference.p is None:
+        return f"{points} (too few cases)"
+    return f"{points} (p<0.001)" if difference.p < 0.001 else f"{points} (p={difference.p:.3f})"
 
 
 def _columns(kinds: Sequence[str], metrics: Sequence[str]) -> list[str]:

@@ -60,7 +60,7 @@ def test_seeds_are_one_row_with_mean_and_spread(make_run, run):
     f1 = [100 * evaluate(CASES, noisy_predictions(CASES, 0.7, seed))["charges"]["macro_f1"] for seed in (1, 2)]
     assert {name: row["seeds"] for name, row in scores.items()} == {"base": "2", "no_forward": "1"}
     assert scores["base"]["charges F1"] == f"{np.mean(f1):.2f}±{np.std(f1, ddof=1):.2f}"
-    assert re.fullmatch(r"-\d+\.\d\d \(p=0\.00\d\)", differences["no_forward"]["term Acc"])
+    assert re.fullmatch(r"-\d+\.\d\d \(p&lt;0\.001\)", differences["no_forward"]["term Acc"])
     assert "synthetic" in printed and "published" not in printed.lower()
 
 
@@ -84,7 +84,7 @@ def test_against_takes_a_name_or_a_directory(make_run, run):
 def test_published_rows_stand_only_beside_multiljp_test_scores(make_run, run):
     folder = make_run(dataset="multiljp", splits=("test", "valid"))
     [scores] = tables_in(run(folder, "--format=markdown"))
-    hrn = scores["HRN (published)"]
+    hrn = scores["published: HRN"]
     assert (hrn["articles Acc"], hrn["term F1"], hrn["term, authors' rule F1"]) == ("91.46", "-", "40.62")
     assert float(scores["base"]["term, authors' rule F1"]) > 0
     assert "published" not in run(folder, "--split=valid")
