@@ -27,6 +27,7 @@ class Bucket:
     objects: dict[str, bytes] = dataclasses.field(default_factory=dict)
     refused: list[str] = dataclasses.field(default_factory=list)  # Copies (so renames), composes (so appends), others.
     read_only: bool = False
+    chunks_to_fail: int = 0  # Each fails one request in the middle of an upload.
 
 
 @contextlib.contextmanager
@@ -226,6 +227,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _continue_upload(self) -> _Reply:
         """As on the real service, the object appears only with its last chunk."""
+        if self.server.bucket.chunks_to_fail:
+            self.server.bucket.chunks_to_fail -= 1
+            return _error(403, "Permission denied in the middle of an upload.")
         name, received = self.server.uploads[self.query["upload_id"]]
         received += self.body
         if self.headers["Content-Range"].endswith("/*"):

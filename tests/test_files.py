@@ -1,0 +1,150 @@
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from hrn_jax import files
+from tests.bucket import fake_bucket
+
+
+@pytest.mark.parametrize(
+    ("path", "remote"),
+    [("gs://bucket/run", True), (files.Path("gs://bucket") / "run", True), ("runs/gs", False), (Path("/tmp"), False)],
+)
+def test_is_remote(path, remote):
+    assert files.is_remote(path) is remote
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ({}, "/home/wang/.cache/hrn_jax"),
+        ({"XDG_CACHE_HOME": "/xdg"}, "/xdg/hrn_jax"),
+        ({"XDG_CACHE_HOME": "/xdg", "HRN_CACHE": "~/big"}, "/home/wang/big"),
+    ],
+)
+def test_cache_dir_follows_the_environment(monkeypatch, variables, expected):
+    monkeypatch.delenv("HRN_CACHE", raising=False)
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    for name, value in {"HOME": "/home/wang", **variables}.items():
+        monkeypatch.setenv(name, value)
+    assert str(files.cache_dir()) == expected
+
+
+def test_fingerprint_tells_values_and_their_boundaries_apart():
+    assert len({files.fingerprint(*parts) for parts in [("ab", "c"), ("a", "bc"), (1,), ("1",)]}) == 4
+
+
+def test_json_is_written_as_readable_utf8_into_a_new_folder(tmp_path):
+    files.write_json(tmp_path / "new" / "a.json", {"charge": "盗窃罪"})
+    assert (tmp_path / "new" / "a.json").read_bytes() == '{\n  "charge": "盗窃罪"\n}\n'.encode()
+
+
+def test_a_file_changes_only_once_it_is_complete(tmp_path):
+    path = tmp_path / "a.txt"
+    path.write_text("old")
+    with files.whole_file(path) as file:
+        file.write(b"new")
+        file.flush()
+        assert path.read_text() == "old"
+    assert path.read_text() == "new"
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    path = tmp_path / "a.txt"
+    path.write_text("old")
+    with pytest.raises(KeyboardInterrupt), files.whole_file(path) as file:
+        file.write(b"half")
+        raise KeyboardInterrupt
+    assert path.read_text() == "old"
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.fixture
+def bucket():
+    with fake_bucket() as bucket:
+        yield bucket
+
+
+def run_on(bucket, code):
+    """Runs `code` in a new process, where `run` is a folder of the bucket."""
+    opening = f"from hrn_jax import files\nrun = files.Path('{bucket.url}/run')\n"
+    return subprocess.run(
+        [sys.executable, "-c", opening + textwrap.dedent(code)],
+        cwd=Path(__file__).parents[1],
+        env={**os.environ, **bucket.env, "JAX_PLATFORMS": "cpu"},
+        capture_output=True,
+        text=True,
+    )
+
+
+def test_files_in_a_bucket_are_whole_without_renames(bucket):
+    bucket.objects["run/kept.txt"] = b"old"
+    result = run_on(
+        bucket,
+        """
+        import contextlib
+
+        files.write_json(run / "王 某.json", {"charge": "盗窃罪"})
+        files.write_text(run / "large.txt", "0123456789" * 600_000)  # More than one chunk.
+        with contextlib.suppress(KeyboardInterrupt), files.whole_file(run / "kept.txt") as file:
+            file.write(b"half")
+            raise KeyboardInterrupt
+        print(files.fingerprint("王某", 1))
+        """,
+    )
+    assert result.stdout.strip() == files.fingerprint("王某", 1), result.stderr
+    assert json.loads(bucket.objects.pop("run/王 某.json")) == {"charge": "盗窃罪"}
+    assert bucket.objects == {"run/kept.txt": b"old", "run/large.txt": b"0123456789" * 600_000}
+    assert not bucket.refused
+
+
+@pytest.mark.xfail(strict=True, reason="whole_file commits what it had sent when the upload failed")
+def test_a_failed_upload_is_an_error_and_leaves_the_old_object(bucket):
+    bucket.objects["run/a.txt"] = b"old"
+    bucket.chunks_to_fail = 1
+    result = run_on(bucket, "files.write_text(run / 'a.txt', 'x' * 6_000_000)")
+    assert "Permission denied" in result.stderr and result.returncode == 1
+    assert bucket.objects["run/a.txt"][:10] == b"old"
+
+
+@pytest.mark.xfail(strict=True, reason="gcsfs keeps listings for ever")
+def test_what_another_host_writes_is_seen(bucket):
+    bucket.objects["run/mine.txt"] = b""
+    result = run_on(
+        bucket,
+        """
+        import os, urllib.request
+
+        list(run.iterdir())
+        upload = "/upload/storage/v1/b/bucket/o?uploadType=media&name=run/theirs.txt"
+        urllib.request.urlopen(os.environ["STORAGE_EMULATOR_HOST"] + upload, data=b"news")
+        print(sorted(path.name for path in run.iterdir()), (run / "theirs.txt").read_text())
+        """,
+    )
+    assert result.stdout == "['mine.txt', 'theirs.txt'] news\n", result.stderr
+
+
+def test_orbax_saves_prunes_and_restores_in_a_bucket_that_refuses_renames(bucket):
+    result = run_on(
+        bucket,
+        """
+        import numpy as np
+        import orbax.checkpoint as ocp
+
+        options = ocp.CheckpointManagerOptions(max_to_keep=1, enable_async_checkpointing=False)
+        with ocp.CheckpointManager(run, options=options) as manager:
+            for step in (1, 2):
+                manager.save(step, args=ocp.args.StandardSave({"weights": np.full(3, step)}))
+            print(manager.restore(2)["weights"])
+        (run / "2/commit_success.txt").rename(run / "2/renamed")
+        """,
+    )
+    assert result.stdout == "[2 2 2]\n", result.stderr
+    assert {name.split("/")[1] for name in bucket.objects} == {"2"}
+    assert bucket.refused and all(request.endswith("renamed") for request in bucket.refused)
