@@ -1,1 +1,14 @@
 """Multi-defendant legal judgment prediction by hierarchical reasoning."""
+
+import os
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hrn_jax.inference.predictor import Predictor
+
+
+def load(path: str | os.PathLike[str], *, precision: str = "auto") -> "Predictor":
+    """Opens a work directory or an exported model: `load(path).predict(fact, defendants)`."""
+    from hrn_jax.inference.saved_model import SavedModel  # Here, so that importing the package starts no device.
+
+    return SavedModel.open(path).predictor(precision)

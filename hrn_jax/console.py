@@ -3,12 +3,15 @@
 import logging
 import os
 import sys
-from collections.abc import Callable
-from typing import NoReturn
+from collections.abc import Callable, Iterable, Iterator
+from typing import NoReturn, TypeVar
 
 from rich.console import Console
+from rich.progress import Progress
 
 from hrn_jax.errors import UserError
+
+T = TypeVar("T")
 
 # Markup is off because names and labels, such as [被告A], are the user's text.
 results = Console(markup=False, emoji=False, highlight=False)
@@ -22,7 +25,16 @@ class _AboveProgressBars(logging.Handler):
         progress.print(prefix + record.getMessage(), soft_wrap=True)
 
 
+def counting(items: Iterable[T], title: str, total: int | None) -> Iterator[T]:
+    """Shows a progress bar in a terminal, and leaves standard output to the caller."""
+    shown = progress.is_terminal and total != 1
+    with Progress(console=progress, transient=True, redirect_stdout=results.is_terminal, disable=not shown) as bar:
+        yield from bar.track(items, total=total, description=title)
+
+
 def run_command(main: Callable[[], int | None]) -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     log.addHandler(_AboveProgressBars())
     log.setLevel(logging.INFO)
     log.propagate = False

@@ -4,15 +4,18 @@ import contextlib
 import hashlib
 import json
 import os
-import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
 from typing import IO, Any
 
+import fsspec
 from etils.epath import Path, PathLike
 
 __all__ = ["Path", "PathLike", "cache_dir", "fingerprint", "is_remote", "whole_file", "write_json", "write_text"]
+
+# A cached listing would hide what another host, or Orbax, has written since.
+fsspec.config.conf.setdefault("gcs", {})["use_listings_cache"] = False
 
 
 def is_remote(path: PathLike) -> bool:
@@ -36,11 +39,10 @@ def whole_file(path: PathLike) -> Iterator[IO[bytes]]:
     path = Path(path)
     if is_remote(path):
         # A bucket has no rename, but an object appears only when its upload has finished.
-        with tempfile.TemporaryFile() as spool:
+        with tempfile.NamedTemporaryFile() as spool:
             yield spool
-            spool.seek(0)
-            with path.open("wb") as upload:
-                shutil.copyfileobj(spool, upload)
+            spool.flush()
+            fsspec.filesystem("gcs").put_file(spool.name, os.fspath(path))
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")

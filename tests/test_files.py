@@ -104,7 +104,6 @@ def test_files_in_a_bucket_are_whole_without_renames(bucket):
     assert not bucket.refused
 
 
-@pytest.mark.xfail(strict=True, reason="whole_file commits what it had sent when the upload failed")
 def test_a_failed_upload_is_an_error_and_leaves_the_old_object(bucket):
     bucket.objects["run/a.txt"] = b"old"
     bucket.chunks_to_fail = 1
@@ -113,7 +112,6 @@ def test_a_failed_upload_is_an_error_and_leaves_the_old_object(bucket):
     assert bucket.objects["run/a.txt"][:10] == b"old"
 
 
-@pytest.mark.xfail(strict=True, reason="gcsfs keeps listings for ever")
 def test_what_another_host_writes_is_seen(bucket):
     bucket.objects["run/mine.txt"] = b""
     result = run_on(

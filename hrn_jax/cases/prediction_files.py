@@ -2,7 +2,8 @@
 
 import contextlib
 import io
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from hrn_jax.cases import fields
@@ -14,11 +15,20 @@ from hrn_jax.cases.terms import TERM_CLASSES, Term
 from hrn_jax.cases.validation import Names, valid_id
 from hrn_jax.cases.written_terms import LONGEST_MONTHS, read_term
 from hrn_jax.errors import UserError
-from hrn_jax.files import PathLike
+from hrn_jax.files import PathLike, whole_file
 
 Record = dict[str, Any]
 
 _TERM_EXAMPLES = '{"class": 9}, {"kind": "detention", "months": 5} or "拘役五个月"'
+
+
+def write_predictions(path: PathLike, predictions: Iterable[Prediction]) -> None:
+    with whole_file(path) as file:
+        file.writelines(prediction_line(prediction).encode() for prediction in predictions)
+
+
+def prediction_line(prediction: Prediction) -> str:
+    return json.dumps(prediction_to_json(prediction), ensure_ascii=False) + "\n"
 
 
 def prediction_to_json(prediction: Prediction) -> Record:

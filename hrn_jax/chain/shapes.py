@@ -1,0 +1,68 @@
+"""The few array shapes that readings are padded to. Each costs a compilation, and saves encoding padding."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from hrn_jax.chain.tasks import Chain
+
+_WORTH_COMPILING = 0.02  # The share of all tokens that one more shape has to save.
+
+
+class Shape(NamedTuple):
+    paragraphs: int
+    tokens: int
+
+    @property
+    def size(self) -> int:
+        return self.paragraphs * self.tokens
+
+    def holds(self, other: "Shape") -> bool:
+        return self.paragraphs >= other.paragraphs and self.tokens >= other.tokens
+
+
+def round_up(number: int, multiple: int) -> int:
+    return -(-number // multiple) * multiple
+
+
+def shape_for(fact_tokens: int, prefix_tokens: int, chain: Chain) -> Shape:
+    """A shape that holds the reading of such a fact, with such a prefix in front of each paragraph."""
+    overhead = prefix_tokens + 1  # With the end token.
+    count = max(1, math.ceil(fact_tokens / (chain.paragraph_tokens - overhead)))
+    if count > min(4, chain.paragraphs):  # Rounded up to 6, 8, 12, 16, 24, ... whole paragraphs.
+        rounded = round_up(count, max(1, 2 ** (count - 1).bit_length() // 4))
+        return Shape(min(rounded, chain.paragraphs), chain.paragraph_tokens)
+    step = round_up(chain.paragraph_tokens // 6, 32)
+    return Shape(count, min(round_up(math.ceil(fact_tokens / count) + overhead, step), chain.paragraph_tokens))
+
+
+def smallest_holding(shape: Shape, shapes: Sequence[Shape]) -> Shape:
+    return min((other for other in shapes if other.holds(shape)), key=lambda other: other.size)
+
+
+def choose_shapes(counts: Mapping[Shape, int]) -> list[Shape]:
+    """The shapes worth compiling for readings with these counts, largest first."""
+
+    def padded_tokens(shapes: list[Shape]) -> int:
+        return sum(count * smallest_holding(shape, shapes).size for shape, count in counts.items())
+
+    chosen = [Shape(max(shape.paragraphs for shape in counts), max(shape.tokens for shape in counts))]
+    while True:
+        extended = min(([*chosen, shape] for shape in sorted(counts)), key=padded_tokens)
+        if padded_tokens(extended) > (1 - _WORTH_COMPILING) * padded_tokens(chosen):
+            return sorted(chosen, key=lambda shape: shape.size, reverse=True)
+        chosen = extended
+
+
+def group_by_shape(shapes: Sequence[Shape], sizes: Mapping[Shape, int]) -> list[tuple[Shape, list[int]]]:
+    """Indices into `shapes`, in groups of at most `sizes[shape]`, largest first. Shorter readings fill spare places."""
+    waiting = sorted(range(len(shapes)), key=lambda index: shapes[index].size, reverse=True)
+    groups = []
+    while waiting:
+        shape = shapes[waiting[0]]
+        members = [index for index in waiting if shape.holds(shapes[index])]
+        members.sort(key=lambda index: shapes[index] != shape)
+        groups.append((shape, members[: sizes[shape]]))
+        taken = set(groups[-1][1])
+        waiting = [index for index in waiting if index not in taken]
+    return groups

@@ -1,0 +1,171 @@
+"""Every setting, explained once. The defaults are the paper's. The chain's settings are in `chain/tasks.py`."""
+
+import dataclasses
+import typing
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from hrn_jax.chain.tasks import Chain, check_tasks
+from hrn_jax.errors import UserError
+
+
+@dataclasses.dataclass(slots=True)
+class Data:
+    dataset: Literal["multiljp", "synthetic"] | None = None
+    """A built-in data set. Giving `train` replaces it."""
+    train: str | None = None
+    """Your training file."""
+    valid: str | None = None
+    """Your validation file. Without one, 5% of a corpus of 100 cases or more is held out."""
+    test: str | None = None
+    """Your test file."""
+    multiljp: str | None = None
+    """A local zip or folder of MultiLJP, in place of the download."""
+    split_seed: int = 0
+    """Picks the held-out cases. It is apart from `seed` so that runs with different seeds can be compared."""
+    synthetic_cases: int = 4000
+    """How many synthetic training cases to generate. Validation and test get a tenth as many each."""
+
+
+@dataclasses.dataclass(slots=True)
+class Scratch:
+    pieces: int = 4000
+    """The size of the tokenizer."""
+    width: int = 96
+    """The size of each token's vector."""
+    hidden: int = 192
+    """The size of the feed-forward blocks."""
+    heads: int = 4
+    """Attention heads, which divide the width between them."""
+    encoder_layers: int = 2
+    """The depth of the encoder."""
+    decoder_layers: int = 2
+    """The depth of the decoder."""
+
+
+@dataclasses.dataclass(slots=True)
+class Model:
+    pretrained: str | None = "google/mt5-small"
+    """A hub name, a Hugging Face folder, or a model trained here. With none, `scratch` gives the sizes."""
+    head: Literal["answers", "full"] = "answers"
+    """Take the softmax over the pieces that answers can contain, or over the whole vocabulary."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of matrix products in training and validation. Auto is bfloat16 on accelerators that have it."""
+    scratch: Scratch = dataclasses.field(default_factory=Scratch)
+
+
+@dataclasses.dataclass(slots=True)
+class Train:
+    batch_size: int = 128
+    """Questions per update, over all devices."""
+    epochs: int = 20
+    """Passes over every question."""
+    max_steps: int | None = None
+    """Train for this many updates, in place of `epochs`."""
+    learning_rate: float = 1e-3
+    """The peak, reached after the warm-up and then lowered linearly."""
+    embedding_learning_rate: float | None = None
+    """The peak for the input embedding, if it differs."""
+    warmup_share: float = 0.01
+    """The share of the steps over which the learning rate rises."""
+    weight_decay: float = 1e-4
+    """AdamW's. Norm weights are not decayed."""
+    clip_norm: float = 1.0
+    """The gradient is scaled down to at most this norm."""
+    dropout: float = 0.1
+    """Shared along the sequence, as in the original T5."""
+    token_dropout: float = 0.0
+    """The share of a fact's tokens that is hidden in training. Defendants' mentions never are."""
+    micro_batch_tokens: int | None = None
+    """Fact tokens that one device encodes at a time. By default, chosen from its memory. The gradient is the same."""
+    validate_every: int = 1
+    """Epochs between validations. The last step is always validated."""
+    log_every: int = 10
+    """Steps between lines of metrics.jsonl."""
+    save_every: int = 1000
+    """Steps between checkpoints."""
+    save_minutes: float = 10.0
+    """Minutes between checkpoints, if that comes sooner."""
+
+
+@dataclasses.dataclass(slots=True)
+class Config:
+    seed: int = 0
+    """For new weights, the order of the data and dropout."""
+    data: Data = dataclasses.field(default_factory=Data)
+    model: Model = dataclasses.field(default_factory=Model)
+    chain: Chain = dataclasses.field(default_factory=Chain)
+    train: Train = dataclasses.field(default_factory=Train)
+
+
+# These do not change what a run learns. Data counts by its content, not by its path.
+HARMLESS = {
+    *(f"data.{name}" for name in ("dataset", "train", "valid", "test", "multiljp")),
+    *(f"train.{name}" for name in ("micro_batch_tokens", "log_every", "save_every", "save_minutes")),
+}
+_SHARES = {"train.warmup_share", "train.dropout", "train.token_dropout"}
+_MAY_BE_ZERO = {"seed", "data.split_seed", "train.weight_decay", *_SHARES}
+
+
+class Setting(typing.NamedTuple):
+    key: str  # Dotted, such as "train.batch_size".
+    section: Any  # The dataclass that holds it.
+    field: dataclasses.Field
+
+    @property
+    def value(self) -> Any:
+        return getattr(self.section, self.field.name)
+
+    @property
+    def alternatives(self) -> tuple[Any, ...]:
+        """The types and literal values that its annotation allows."""
+        options = typing.get_args(self.field.type) or (self.field.type,)
+        return tuple(one for option in options for one in typing.get_args(option) or (option,))
+
+
+def settings_of(section: Any, prefix: str = "") -> Iterator[Setting]:
+    """Every setting that is a number or a word."""
+    for field in dataclasses.fields(section):
+        if dataclasses.is_dataclass(field.type):
+            yield from settings_of(getattr(section, field.name), f"{prefix}{field.name}.")
+        elif field.name != "tasks":
+            yield Setting(prefix + field.name, section, field)
+
+
+def check_config(config: Config) -> None:
+    for setting in settings_of(config):
+        if problem := _problem_with(setting):
+            raise UserError(f"{setting.key} must be {problem}, not {setting.value!r}.")
+    check_tasks(config.chain.tasks)
+    if config.chain.paragraph_tokens % 16:
+        raise UserError("chain.paragraph_tokens must be a multiple of 16.")
+    if config.model.scratch.width % config.model.scratch.heads:
+        raise UserError("model.scratch.width must be a multiple of model.scratch.heads.")
+    _check_data(config.data)
+
+
+def _check_data(data: Data) -> None:
+    if data.train and data.multiljp:
+        raise UserError("Give data.train or data.multiljp, not both.")
+    if not data.train and (data.valid or data.test):
+        raise UserError("data.valid and data.test go with data.train. To score a file, use `eval --cases=FILE`.")
+    if not (data.train or data.multiljp or data.dataset):
+        raise UserError("This config has no data set. Give it your cases with --config.data.train=FILE.")
+
+
+def _problem_with(setting: Setting) -> str | None:
+    value, alternatives = setting.value, setting.alternatives
+    if (
+        value not in alternatives
+        and type(value) not in alternatives
+        and not (type(value) is int and float in alternatives)
+    ):
+        words = {int: "a whole number", float: "a number", str: "text", type(None): "none"}
+        return " or ".join(words.get(one, one) for one in alternatives)
+    if not isinstance(value, int | float):
+        return None
+    if setting.key in _SHARES:
+        return None if 0 <= value < 1 else "at least 0 and below 1"
+    if setting.key in _MAY_BE_ZERO:
+        return None if value >= 0 else "0 or more"
+    return None if value > 0 else "above 0"

@@ -1,0 +1,112 @@
+"""Scores a trained model, or any system's prediction file, against labelled cases."""
+
+import argparse
+from collections.abc import Sequence
+
+import hrn_jax
+from hrn_jax.cases.case import OUTCOME_KINDS, Case
+from hrn_jax.cases.labels import Labels
+from hrn_jax.cases.prediction import Prediction
+from hrn_jax.cases.prediction_files import read_predictions, write_predictions
+from hrn_jax.cases.readers import read_cases
+from hrn_jax.chain.tasks import FIRST_LEVEL
+from hrn_jax.console import counting, log, results, run_command
+from hrn_jax.errors import UserError
+from hrn_jax.files import Path, write_json
+from hrn_jax.flags import add_cluster_flags, add_precision_flag, check_outputs
+from hrn_jax.scoring.evaluation import evaluate
+from hrn_jax.scoring.tables import print_scores
+from hrn_jax.workdir import Workdir, newest_workdir, read_log
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = _parser()
+    flags = parser.parse_args(argv)
+    if flags.predictions and (not flags.cases or flags.workdir or flags.gold_first_level):
+        parser.error("--predictions goes with --cases, and loads no model")
+    check_outputs([flags.json, flags.report], inputs=[flags.cases, flags.predictions])
+    if flags.predictions:
+        _report(_labelled_cases(flags.cases), list(read_predictions(flags.predictions)), flags)
+    else:
+        _evaluate_model(flags)
+
+
+def _evaluate_model(flags: argparse.Namespace) -> None:
+    workdir = Workdir(flags.workdir) if flags.workdir else newest_workdir()
+    split = None if flags.cases else workdir.held_out_split(flags.split)
+    cases = _labelled_cases(workdir.cases(split) if split else flags.cases)
+    if flags.gold_first_level and not set(Labels.of(cases).kinds) & set(FIRST_LEVEL):
+        raise UserError("--gold_first_level needs cases that are labelled with relationships or circumstances.")
+
+    from hrn_jax.hardware import cluster  # JAX is imported once the flags and cases are known to be good.
+
+    with cluster.joined(flags):
+        log.info(f"Evaluating {workdir.path} on {f'its {split} split' if split else flags.cases}.")
+        predictor = hrn_jax.load(workdir.path, precision=flags.precision)
+        stream = predictor.predict_many(cases, gold_first_level=flags.gold_first_level)
+        predictions = list(counting(stream, "Predicting", len(cases)))
+        if cluster.is_lead():
+            _report(cases, predictions, flags, workdir, dataset=predictor.blueprint.dataset if split else "files")
+            if split and flags.gold_first_level:  # For `compare`.
+                write_predictions(workdir.predictions(split, gold_first_level=True), predictions)
+
+
+def _labelled_cases(path: Path | str) -> list[Case]:
+    cases = list(read_cases(path))
+    if not set(Labels.of(cases).kinds) & set(OUTCOME_KINDS):
+        raise UserError(
+            f"{path} has no labels to score against. For unlabelled cases, use `python -m hrn_jax.predict`."
+        )
+    return cases
+
+
+def _report(
+    cases: list[Case],
+    predictions: list[Prediction],
+    flags: argparse.Namespace,
+    workdir: Workdir | None = None,
+    dataset: str = "files",
+) -> None:
+    multiljp = "multiljp" in (dataset, flags.labels)
+    note = "These are synthetic cases." if dataset == "synthetic" else ""
+    scores = evaluate(cases, predictions, multiljp=multiljp)
+    if note:
+        results.print(note)
+    print_scores(scores)
+    if flags.json:
+        write_json(flags.json, scores)
+    if flags.report:
+        from hrn_jax.reports.evaluation_page import write_evaluation_page  # Matplotlib is slow to import.
+
+        write_evaluation_page(
+            flags.report,
+            cases,
+            predictions,
+            scores,
+            multiljp=multiljp,
+            training_log=read_log(workdir.metrics) if workdir else (),
+            validation_log=read_log(workdir.validations) if workdir else (),
+            note=note,
+        )
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("hrn_jax.eval", description=__doc__)
+    parser.add_argument("--workdir", "--model", help="or an exported model; default: the newest run under runs/")
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--split", choices=["valid", "test"], help="default: test if the run has one")
+    source.add_argument("--cases", metavar="FILE", help="labelled cases")
+    parser.add_argument("--predictions", metavar="FILE", help="score this file, from any system")
+    parser.add_argument("--labels", choices=["multiljp"], help="score over MultiLJP's fixed articles and charges")
+    parser.add_argument(
+        "--gold_first_level", action="store_true", help="prompt with gold relationships and circumstances"
+    )
+    parser.add_argument("--json", metavar="OUT.json", help="also write the scores")
+    parser.add_argument("--report", metavar="OUT.html", help="also write a page of tables, curves and mistakes")
+    add_precision_flag(parser)
+    add_cluster_flags(parser)
+    return parser
+
+
+if __name__ == "__main__":
+    run_command(main)

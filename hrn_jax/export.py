@@ -1,0 +1,24 @@
+"""Writes a trained model as a small folder that can be shared."""
+
+import argparse
+from collections.abc import Sequence
+
+from hrn_jax.console import log, run_command
+from hrn_jax.files import Path
+from hrn_jax.workdir import Workdir
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser("hrn_jax.export", description=__doc__)
+    parser.add_argument("--workdir", required=True)
+    parser.add_argument("--out", required=True, help="a new or empty folder")
+    flags = parser.parse_args(argv)
+
+    from hrn_jax.inference.exporting import export_model  # JAX is imported once the flags are known to be good.
+
+    export_model(Workdir(flags.workdir), Path(flags.out))
+    log.info(f"Exported to {flags.out}.")
+
+
+if __name__ == "__main__":
+    run_command(main)

@@ -1,0 +1,77 @@
+"""Several processes on `jax.distributed`. With one process, nothing here talks to anyone."""
+
+import argparse
+import contextlib
+import logging
+import os
+import pickle
+import sys
+import traceback
+from collections.abc import Iterator
+from typing import TypeVar
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from hrn_jax.console import log, progress
+from hrn_jax.errors import UserError
+
+T = TypeVar("T")
+
+
+@contextlib.contextmanager
+def joined(flags: argparse.Namespace) -> Iterator[None]:
+    """Joins the processes that the cluster flags name, if any. Only process 0 shows progress."""
+    if not _initialize(flags):
+        yield
+        return
+    if not is_lead():
+        log.setLevel(logging.ERROR)
+        progress.quiet = True
+    try:
+        yield
+    except BaseException as error:
+        # A normal exit would wait for the others, which may be waiting for this process.
+        print(f"error: {error}" if isinstance(error, UserError | OSError) else traceback.format_exc(), file=sys.stderr)
+        sys.stderr.flush()
+        os._exit(1)
+
+
+def is_lead() -> bool:
+    """Whether this is the process that writes logs and results."""
+    return jax.process_index() == 0
+
+
+def gather(value: T) -> list[T]:
+    """Every process's value, in order. Every process must call it, so it is also a barrier."""
+    if jax.process_count() == 1:
+        return [value]
+    data = np.frombuffer(pickle.dumps(value), np.uint8)
+    longest = int(multihost_utils.process_allgather(np.int32(len(data))).max())
+    padded = np.pad(data, (0, 2 ** longest.bit_length() - len(data)))  # Few sizes, so few compilations.
+    return [pickle.loads(row.tobytes()) for row in multihost_utils.process_allgather(padded)]
+
+
+def any_process(condition: bool) -> bool:
+    return any(gather(condition))
+
+
+def barrier() -> None:
+    gather(None)
+
+
+def _initialize(flags: argparse.Namespace) -> bool:
+    by_hand = [flags.coordinator, flags.processes, flags.process_id]
+    if by_hand.count(None) not in (0, 3):
+        raise UserError("--coordinator, --processes and --process_id go together.")
+    if not flags.distributed and not flags.coordinator:
+        return False
+    jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM, which training handles.
+    if flags.coordinator:
+        jax.distributed.initialize(
+            *by_hand, coordinator_bind_address=flags.coordinator, cluster_detection_method="deactivate"
+        )
+    else:
+        jax.distributed.initialize()
+    return True

@@ -1,0 +1,1 @@
+"""Runs the chain over batches of cases, and opens and exports saved models."""

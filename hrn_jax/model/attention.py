@@ -1,0 +1,54 @@
+"""Attention as T5 defines it, with no 1/√d, and the kernels that compute it for the encoder."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from hrn_jax.model.architecture import Kernel
+from hrn_jax.model.tiled_attention import tiled_attention
+
+HIDDEN = -1e30  # Finite, so that a query with nothing to see gives no NaN.
+
+
+def attention_weights(queries: Array, keys: Array, bias: Array) -> Array:
+    """[..., T, H], [..., S, H] and a bias that is HIDDEN where a key may not be seen -> float32 [..., T, S]."""
+    logits = jnp.einsum("...th,...sh->...ts", queries, keys, preferred_element_type=jnp.float32)
+    return jax.nn.softmax(logits + bias)
+
+
+def attend(queries: Array, keys: Array, values: Array, bias: Array) -> Array:
+    return attention_weights(queries, keys, bias).astype(values.dtype) @ values
+
+
+def hide_padding(lengths: Array, size: int) -> Array:
+    """[...] -> a bias [..., size]."""
+    return jnp.where(jnp.arange(size) < lengths[..., None], 0.0, HIDDEN)
+
+
+def encoder_attention(kernel: Kernel, queries: Array, keys: Array, values: Array, bias: Array, lengths: Array) -> Array:
+    """[B, N, M, H] three times, the relative bias [N, M, M] and lengths [B]. Padded rows come out as anything finite."""
+    return {"plain": _plain, "tiled": _tiled, "cudnn": _cudnn}[kernel](queries, keys, values, bias, lengths)
+
+
+@jax.checkpoint  # The [M, M] weights would otherwise be most of a step's memory.
+def _plain(queries: Array, keys: Array, values: Array, bias: Array, lengths: Array) -> Array:
+    return attend(queries, keys, values, bias + hide_padding(lengths, keys.shape[2])[:, None, None, :])
+
+
+def _tiled(queries: Array, keys: Array, values: Array, bias: Array, lengths: Array) -> Array:
+    padding = hide_padding(lengths, keys.shape[2])[:, None, :]
+    return tiled_attention(*(x.swapaxes(0, 1) for x in (queries, keys, values)), bias, padding).swapaxes(0, 1)
+
+
+def _cudnn(queries: Array, keys: Array, values: Array, bias: Array, lengths: Array) -> Array:
+    lengths = jnp.maximum(lengths, 1)  # A row with no keys is a known source of NaN.
+    attended = jax.nn.dot_product_attention(
+        *(x.swapaxes(1, 2) for x in (queries, keys, values)),
+        bias=bias[None].astype(queries.dtype),
+        scale=1.0,
+        query_seq_lengths=lengths,  # Left out, these would not be mapped with the rest under vmap.
+        key_value_seq_lengths=lengths,
+        implementation="cudnn",
+    )
+    is_real = jnp.arange(queries.shape[2]) < lengths[:, None]
+    return jnp.where(is_real[:, None, :, None], attended.swapaxes(1, 2), 0)

@@ -1,0 +1,67 @@
+"""Data parallelism over one mesh axis, with large arrays split. One device is a mesh of one."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
+
+AXIS = "data"
+BY_DEVICE, REPLICATED = PartitionSpec(AXIS), PartitionSpec()
+_SMALLEST_SPLIT = 2**16  # Elements. Gathering a smaller array costs more than holding it everywhere.
+
+
+def make_mesh(devices: Sequence[Any]) -> Mesh:
+    # By process, so that each host's share of a batch is one slice.
+    return Mesh(np.array(sorted(devices, key=lambda device: (device.process_index, device.id))), (AXIS,))
+
+
+def split_axis(shape: tuple[int, ...], devices: int) -> int | None:
+    """The longest axis that divides evenly, if the array is large."""
+    axes = [axis for axis, size in enumerate(shape) if size % devices == 0]
+    return max(axes, key=shape.__getitem__) if axes and math.prod(shape) >= _SMALLEST_SPLIT else None
+
+
+def specs_for(tree: Any, mesh: Mesh | AbstractMesh) -> Any:
+    def spec(array: Any) -> PartitionSpec:
+        axis = split_axis(array.shape, mesh.size)
+        return REPLICATED if axis is None else PartitionSpec(*[None] * axis, AXIS)
+
+    return jax.tree.map(spec, tree)
+
+
+def sharded_shapes(tree: Any, mesh: Mesh | AbstractMesh, spec: PartitionSpec | None = None) -> Any:
+    """The tree's shapes, each with its sharding: `spec` if one is given, and otherwise by its size."""
+
+    def describe(array: Any) -> jax.ShapeDtypeStruct:
+        sharding = NamedSharding(mesh, specs_for(array, mesh) if spec is None else spec)
+        return jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=sharding)
+
+    return jax.tree.map(describe, tree)
+
+
+def shardings_of(tree: Any) -> Any:
+    return jax.tree.map(lambda array: array.sharding, tree)
+
+
+def shard(tree: Any, mesh: Mesh) -> Any:
+    """Places arrays that every process holds whole."""
+
+    def place(array: np.ndarray) -> jax.Array:
+        return jax.make_array_from_callback(array.shape, NamedSharding(mesh, specs_for(array, mesh)), array.__getitem__)
+
+    return jax.tree.map(place, tree)
+
+
+def replicate_locally(tree: Any, local_mesh: Mesh) -> Any:
+    """A whole copy of each array on each of this process's devices. Every process must call it."""
+
+    def gather(array: Any) -> jax.Array:
+        if isinstance(array, jax.Array) and not array.is_fully_addressable:
+            assert isinstance(array.sharding, NamedSharding)
+            array = jax.device_put(array, NamedSharding(array.sharding.mesh, REPLICATED)).addressable_data(0)
+        return jax.device_put(array, NamedSharding(local_mesh, REPLICATED))
+
+    return jax.tree.map(gather, tree)

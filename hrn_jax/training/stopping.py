@@ -1,0 +1,37 @@
+"""Turns SIGTERM and Ctrl-C into a request that training answers at its next safe point."""
+
+import contextlib
+import os
+import signal
+from collections.abc import Iterator
+
+from hrn_jax.hardware import cluster
+
+_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+class Stopped(Exception):
+    """The run's progress is saved, and the same command will resume it."""
+
+
+class StopRequest:
+    def __init__(self) -> None:
+        self.received = False
+
+    @contextlib.contextmanager
+    def listening(self) -> Iterator[None]:
+        previous = {number: signal.signal(number, self._receive) for number in _SIGNALS}
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+
+    def agreed(self) -> bool:
+        """Whether any process was asked to stop. Every process must call it at the same point."""
+        return cluster.any_process(self.received)
+
+    def _receive(self, number: int, frame: object) -> None:
+        if not self.received:
+            os.write(2, b"\nStopping after this step, with a checkpoint.\n")  # Logging is not safe in a handler.
+        self.received = True

@@ -1,0 +1,66 @@
+"""Runs the predicted chain on held-out cases, keeps the best weights, and writes the final scores."""
+
+import dataclasses
+
+from hrn_jax.cases.case import KINDS
+from hrn_jax.cases.corpus import Corpus
+from hrn_jax.cases.prediction import Prediction
+from hrn_jax.cases.prediction_files import write_predictions
+from hrn_jax.files import write_json
+from hrn_jax.hardware import cluster
+from hrn_jax.inference.predictor import Predictor, in_chunks
+from hrn_jax.inference.saved_model import SavedModel
+from hrn_jax.model.architecture import Execution
+from hrn_jax.model.checkpoints import Checkpoints
+from hrn_jax.model.fusion import Weights
+from hrn_jax.scoring.calibration import fit_calibration
+from hrn_jax.scoring.evaluation import evaluate, selection_score
+from hrn_jax.training.logs import Logs
+from hrn_jax.training.plan import Plan
+from hrn_jax.training.stopping import Stopped, StopRequest
+from hrn_jax.workdir import Workdir
+
+
+class Validator:
+    def __init__(self, workdir: Workdir, plan: Plan, execution: Execution, stop: StopRequest, shapes: Weights) -> None:
+        self.workdir, self.plan, self.execution, self.stop = workdir, plan, execution, stop
+        self._best = Checkpoints(workdir.best)
+        best = self._best.restore({"weights": shapes})
+        self._best_score = best.notes["score"] if best else float("-inf")
+
+    def validate(self, step: int, weights: Weights, logs: Logs) -> None:
+        if (cases := self.plan.splits.valid) is None:
+            return
+        predictions = self._predict(Predictor(self.plan.blueprint, weights, self.execution), cases)
+        scores = evaluate(cases, predictions, multiljp=self.plan.splits.is_multiljp)
+        score = selection_score(scores)
+        if is_best := score > self._best_score:
+            calibration = fit_calibration(cases, predictions, multiljp=self.plan.splits.is_multiljp)
+            notes = {"score": score, "calibration": calibration and dataclasses.asdict(calibration)}
+            self._best.save(step, {"weights": weights}, notes, keep=1)
+            self._best_score = score
+        logs.validated(
+            step, score, {kind: scores[kind]["accuracy"] for kind in KINDS if kind in scores}, is_best=is_best
+        )
+
+    def write_final_scores(self) -> None:
+        """Of the model as `eval` and `predict` will find it."""
+        if not self.plan.held_out:
+            return
+        model = SavedModel.open(self.workdir.path)
+        predictor = Predictor(model.blueprint, model.weights, self.execution, model.calibration)
+        for split, cases in self.plan.held_out.items():
+            predictions = self._predict(predictor, cases)
+            if cluster.is_lead():
+                write_predictions(self.workdir.predictions(split), predictions)
+                write_json(
+                    self.workdir.scores(split), evaluate(cases, predictions, multiljp=self.plan.splits.is_multiljp)
+                )
+
+    def _predict(self, predictor: Predictor, cases: Corpus) -> list[Prediction]:
+        predictions = []
+        for chunk in in_chunks(cases):
+            if self.stop.agreed():
+                raise Stopped
+            predictions += predictor.predict_chunk(chunk)
+        return predictions
