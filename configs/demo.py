@@ -7,9 +7,11 @@ BASE = "scratch"
 
 def configure(config: Config) -> None:
     config.data.dataset = "synthetic"
+    config.data.synthetic_cases = 2000
     config.chain.paragraph_tokens = 64
-    config.train.batch_size = 128
-    config.train.epochs = 6
-    config.train.learning_rate = 3e-3
+    config.train.batch_size = 64
+    config.train.epochs = 2
+    config.train.learning_rate = 1.5e-3
+    config.train.embedding_learning_rate = 2e-2
     config.train.dropout = 0.0
     config.train.token_dropout = 0.0

@@ -31,15 +31,15 @@ class Data:
 class Scratch:
     pieces: int = 4000
     """The size of the tokenizer."""
-    width: int = 96
+    width: int = 64
     """The size of each token's vector."""
-    hidden: int = 192
+    hidden: int = 128
     """The size of the feed-forward blocks."""
     heads: int = 4
     """Attention heads, which divide the width between them."""
-    encoder_layers: int = 2
+    encoder_layers: int = 1
     """The depth of the encoder."""
-    decoder_layers: int = 2
+    decoder_layers: int = 1
     """The depth of the decoder."""
 
 
@@ -65,7 +65,7 @@ class Train:
     learning_rate: float = 1e-3
     """The peak, reached after the warm-up and then lowered linearly."""
     embedding_learning_rate: float | None = None
-    """The peak for the input embedding, if it differs."""
+    """The peak for the look-up tables (embedding, output head and relative biases), if it differs."""
     warmup_share: float = 0.01
     """The share of the steps over which the learning rate rises."""
     weight_decay: float = 1e-4

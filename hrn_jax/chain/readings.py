@@ -29,6 +29,10 @@ class Reading:
     def lengths(self) -> list[int]:
         return [len(self.prefix) + len(positions) + 1 for positions in self.positions]
 
+    @property
+    def sequence_lengths(self) -> list[int]:
+        return [len(question.prompt) + len(question.answer) for question in self.questions]
+
     def fact_mask(self) -> np.ndarray:
         """Which tokens of the paragraphs, laid end to end, come from the fact."""
         return np.concatenate([np.pad(np.ones(len(p), bool), (len(self.prefix), 1)) for p in self.positions])

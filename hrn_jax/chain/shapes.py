@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from hrn_jax.chain.tasks import Chain
 
-_WORTH_COMPILING = 0.02  # The share of all tokens that one more shape has to save.
+_WORTH_COMPILING = 0.04  # The share of all tokens that one more shape has to save.
 
 
 class Shape(NamedTuple):
@@ -32,7 +32,7 @@ def shape_for(fact_tokens: int, prefix_tokens: int, chain: Chain) -> Shape:
     if count > min(4, chain.paragraphs):  # Rounded up to 6, 8, 12, 16, 24, ... whole paragraphs.
         rounded = round_up(count, max(1, 2 ** (count - 1).bit_length() // 4))
         return Shape(min(rounded, chain.paragraphs), chain.paragraph_tokens)
-    step = round_up(chain.paragraph_tokens // 6, 32)
+    step = round_up(chain.paragraph_tokens // 6, 64)
     return Shape(count, min(round_up(math.ceil(fact_tokens / count) + overhead, step), chain.paragraph_tokens))
 
 

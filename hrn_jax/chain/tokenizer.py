@@ -2,7 +2,9 @@
 
 import hashlib
 import io
+import re
 import string
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
@@ -16,6 +18,7 @@ from hrn_jax.cases.names import Mention, find_mentions
 from hrn_jax.errors import UserError
 from hrn_jax.files import Path
 
+TOKENS_VERSION = 1  # Of cached tokenizers and tokens. Raise it whenever the same cases would give others.
 PAD, END, UNSPELLABLE = 0, 1, 2
 _LETTERS = [first + second for first in ["", *string.ascii_uppercase] for second in string.ascii_uppercase]
 # What each added token means, in the order of their ids. A pretrained model starts them from these words.
@@ -69,10 +72,9 @@ class Tokenizer:
 
 def train_spiece(cases: Iterable[Case], *, words: Sequence[str], size: int) -> bytes:
     """A SentencePiece model of about `size` pieces, in which each of `words` is one piece."""
-    normalizer = sentencepiece.SentencePieceNormalizer(rule_name="nmt_nfkc")
-    symbols = sorted({part for word in words for part in normalizer.normalize(word).split()})
-    sentences = [*_sentences_without_names(cases), *words]
-    unavoidable = len(set(normalizer.normalize("".join(sentences)))) + len(symbols) + 256 + 4
+    symbols = sorted({part for word in words for part in unicodedata.normalize("NFKC", word).split()})
+    sentences = [*_passages_without_names(cases), *words]
+    unavoidable = len(set(unicodedata.normalize("NFKC", "".join(sentences)))) + len(symbols) + 256 + 4
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(sentences),
@@ -82,7 +84,6 @@ def train_spiece(cases: Iterable[Case], *, words: Sequence[str], size: int) -> b
         hard_vocab_limit=False,
         user_defined_symbols=symbols,
         byte_fallback=True,  # So that a later fine-tuning can spell any label.
-        split_digits=True,
         add_dummy_prefix=False,
         pad_id=PAD,
         eos_id=END,
@@ -112,11 +113,11 @@ def _between(fact: str, mentions: Sequence[Mention]) -> Iterator[tuple[int, int,
     yield start, len(fact), None
 
 
-def _sentences_without_names(cases: Iterable[Case]) -> Iterator[str]:
+def _passages_without_names(cases: Iterable[Case]) -> Iterator[str]:
     characters = 0
     for case in cases:
         for start, end, _ in _between(case.fact, find_mentions(case.fact, case.names)):
-            yield from filter(None, case.fact[start:end].split("。"))
+            yield from re.findall(".{1,500}", case.fact[start:end])  # The trainer skips long sentences.
         characters += len(case.fact)
         if characters > _TRAINING_CHARACTERS:
             return

@@ -39,7 +39,7 @@ class Answerer:
             for stage in self.blueprint.chain.stages():
                 self._ask_reading_each(weights, [(h, question) for h in hearings for question in h.questions(stage)])
 
-    def lower_largest(self) -> tuple[jax.stages.Traced, jax.stages.Traced]:
+    def trace_largest(self) -> tuple[jax.stages.Traced, jax.stages.Traced]:
         """Both programs, traced for the longest facts, with no arrays needed."""
         chain, mesh = self.blueprint.chain, self.target.mesh
         shape = Shape(chain.paragraphs, chain.paragraph_tokens)
@@ -52,7 +52,7 @@ class Answerer:
         )
 
     def most_memory(self) -> int:
-        return max(memory_needed(traced.lower().compile()) for traced in self.lower_largest())
+        return max(memory_needed(traced.lower().compile()) for traced in self.trace_largest())
 
     def _conduct_reading_once(self, weights: Weights, hearings: Sequence[Hearing]) -> None:
         chain = self.blueprint.chain

@@ -13,21 +13,22 @@ from hrn_jax.model.weight_files import HostWeights
 def fresh_weights(architecture: Architecture, seed: int) -> HostWeights:
     """A start from which a small model learns a small corpus within a few epochs.
 
-    Every layer begins as the identity, and attention begins by position, not by content.
+    Feed-forward blocks begin as nothing: random ones drown each token's identity before it means anything.
+    Attention begins by position, not by content.
     """
     random = np.random.default_rng(seed)
 
     def start(name: str, shape: tuple[int, ...]) -> np.ndarray:
-        match name.split(".")[-1]:
-            case "scale":
+        match name.split("."):
+            case [*_, "scale"]:
                 return np.ones(shape)
-            case "output":
+            case ["encoder", "relative_bias", _]:
+                return _local_bias(architecture)
+            case [*_, "feed_forward", "output"] | ["decoder", "relative_bias", _]:
                 return np.zeros(shape)
-            case "table":
-                return _local_bias(architecture) if name.startswith("encoder") else np.zeros(shape)
-            case "embedding":
-                return random.normal(0, 0.3, shape)
-            case "query" | "head":
+            case ["embedding"]:
+                return random.normal(0, 0.5, shape)
+            case [*_, "query"]:
                 return random.normal(0, (architecture.width * architecture.head_size) ** -0.5, shape)
         return random.normal(0, architecture.width**-0.5, shape)
 
@@ -55,8 +56,8 @@ def completed(weights: Mapping[str, np.ndarray], architecture: Architecture) -> 
 
 
 def _local_bias(architecture: Architecture) -> np.ndarray:
-    """Each head prefers nearby tokens, over a range that doubles from head to head."""
+    """Each head prefers nearby tokens, over a range from a word to a sentence."""
     offsets = np.arange(-architecture.max_distance, architecture.max_distance + 1)
     distance = np.zeros(architecture.buckets)
     distance[bucket_of(offsets, architecture, bidirectional=True)] = np.abs(offsets)
-    return np.maximum(-distance[:, None] / 2.0 ** np.arange(architecture.heads), -10)
+    return np.maximum(-distance[:, None] / np.geomspace(1, 16, architecture.heads), -10)

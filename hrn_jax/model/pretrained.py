@@ -52,14 +52,19 @@ def from_hugging_face(theirs: HostWeights, architecture: Architecture) -> HostWe
     """Our weights, from arrays with the names and layout of Hugging Face's PyTorch model."""
     weights = {}
     for name, expected in weight_shapes(architecture).items():
-        if ".layers." in name:
-            array = np.stack([theirs[_name_in_layer(name, layer)].T for layer in range(expected.shape[0])])
-        else:
-            array = theirs[_name_outside_layers(name)]
+        arrays = [theirs[their_name] for their_name in hugging_face_names(name, expected.shape)]
+        array = np.stack([array.T for array in arrays]) if ".layers." in name else arrays[0]
         if array.shape != expected.shape:
             raise ValueError(name)
         weights[name] = np.ascontiguousarray(array, np.float32)
     return weights
+
+
+def hugging_face_names(name: str, shape: tuple[int, ...]) -> list[str]:
+    """A stacked weight of ours is one of theirs for each layer."""
+    if ".layers." in name:
+        return [_name_in_layer(name, layer) for layer in range(shape[0])]
+    return [_name_outside_layers(name)]
 
 
 def _in_pytorch_layout(flax: HostWeights) -> HostWeights:

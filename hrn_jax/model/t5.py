@@ -100,7 +100,7 @@ class Decoder(nnx.Module):
     ) -> Array:
         """A row [B, T, D] packs several sequences, told apart by `segments` [B, T]. None sees another."""
         same_sequence = segments[:, None, :, None] == segments[:, None, None, :]
-        bias = jnp.where(same_sequence, self.causal_bias(x.shape[1]), HIDDEN)
+        bias = self.causal_bias(x.shape[1]) + jnp.where(same_sequence, 0, HIDDEN)
 
         def apply(x: Array, layer: DecoderLayer, index: Array, source: KeysAndValues) -> Array:
             return layer(x, bias, source, padding, dropout.at(0).at(index), execution.dtype)

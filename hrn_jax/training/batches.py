@@ -48,8 +48,8 @@ class Batches:
         batch = self.layout.empty_batch(self.local_devices)
         for device in range(self.local_devices):
             self._fill_device(batch, device, seeded[device :: self.local_devices])
-        sizes = [(r.lengths, [len(q.prompt) + len(q.answer) for q in r.questions]) for r, _ in seeded]
-        return Share(batch, 3 * sum(forward_flops(self.blueprint.architecture, *lengths) for lengths in sizes))
+        architecture = self.blueprint.architecture
+        return Share(batch, 3 * sum(forward_flops(architecture, r.lengths, r.sequence_lengths) for r, _ in seeded))
 
     def _read(self, index: int, asked: Sequence[int], step: int, place: int) -> tuple[Reading, int]:
         """A reading and its dropout seed. Its place in the whole batch decides both, whichever device it goes to."""
@@ -78,8 +78,7 @@ class Batches:
         reading.write_into(readings.paragraphs[place], readings.lengths[place])
         readings.seeds[place] = seed
         row = start = 0
-        for segment, question in enumerate(reading.questions, 1):
-            length = len(question.prompt) + len(question.answer)
+        for segment, (question, length) in enumerate(zip(reading.questions, reading.sequence_lengths, strict=True), 1):
             if start + length > self.layout.row_tokens:
                 row, start = row + 1, 0
             for array, values in zip(readings.rows, self._sequence(question, segment), strict=True):

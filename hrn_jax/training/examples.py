@@ -14,10 +14,9 @@ from hrn_jax.chain.questions import Question, Questioner, tokenize_case
 from hrn_jax.chain.readings import prefix_for
 from hrn_jax.chain.shapes import Shape, shape_for
 from hrn_jax.chain.tasks import Chain
+from hrn_jax.chain.tokenizer import TOKENS_VERSION
 from hrn_jax.errors import UserError
 from hrn_jax.files import fingerprint
-
-_VERSION = 1  # Raise it whenever the same case would give other tokens.
 
 
 class Example(NamedTuple):
@@ -50,7 +49,9 @@ class Examples:
 
     def __init__(self, corpus: Corpus, questioner: Questioner) -> None:
         tokenizer = questioner.tokenizer
-        key = fingerprint(_VERSION, corpus.fingerprint, tokenizer.fingerprint, tokenizer.first_added, questioner.chain)
+        key = fingerprint(
+            TOKENS_VERSION, corpus.fingerprint, tokenizer.fingerprint, tokenizer.first_added, questioner.chain
+        )
         self._records = prepare_records("tokens", key, lambda metadata: _tokenize(corpus, questioner, metadata))
         shapes = collections.Counter({Shape(*shape): count for shape, count in self._records.metadata["shapes"]})
         self.sizes = Sizes(**self._records.metadata | {"shapes": shapes})

@@ -17,9 +17,10 @@ from hrn_jax.training.optimizer import AdamW
 from hrn_jax.training.plan import Plan
 from hrn_jax.training.step import TrainStep
 
-# Fact tokens × width in a micro-batch. A CPU is fastest while activations stay in its cache. An accelerator needs
-# enough work to fill it; beyond that, larger micro-batches only mix long readings with short ones.
-_CPU_ELEMENTS, _ACCELERATOR_ELEMENTS = 2**18, 5 * 2**20
+# Fact tokens in a micro-batch. A CPU is fastest while activations stay in its cache. An accelerator needs enough work
+# to fill it; beyond that, larger micro-batches only mix long readings with short ones.
+_CPU_TOKENS, _ACCELERATOR_TOKENS = 768, 9216
+_ROW_TOKENS = 128  # Worth a pass over the decoder's weights. A narrow model gets less, or attention would dominate.
 USABLE_SHARE = 0.9  # Of the memory. The rest is for kernels' workspace and fragmentation.
 
 
@@ -28,8 +29,7 @@ def candidate_steps(
 ) -> Iterator[TrainStep]:
     """Steps that compute the same update, each in less memory than the one before."""
     settings, blueprint = plan.config.train, plan.blueprint
-    useful = (_CPU_ELEMENTS if on_cpu else _ACCELERATOR_ELEMENTS) // blueprint.architecture.width
-    tokens = settings.micro_batch_tokens or useful
+    tokens = settings.micro_batch_tokens or (_CPU_TOKENS if on_cpu else _ACCELERATOR_TOKENS)
     choices = {}
     for micro_batch_tokens, rematerialize in ((tokens, False), (tokens // 2, False), (tokens // 2, True), (1, True)):
         layout = Layout.plan(
@@ -37,6 +37,7 @@ def candidate_steps(
             batch_size=settings.batch_size,
             device_readings=math.ceil(plan.order.most_readings() / mesh.size),
             micro_batch_tokens=micro_batch_tokens,
+            row_tokens=min(_ROW_TOKENS, blueprint.architecture.width // 2),
         )
         choices[layout, rematerialize] = Objective(
             architecture=blueprint.architecture,

@@ -10,7 +10,6 @@ from hrn_jax.chain.shapes import Shape, choose_shapes, round_up
 from hrn_jax.training.examples import Sizes
 
 NO_LOSS = -1
-_ROW_TOKENS = 128  # Enough to make a pass over the decoder's weights worth while, and little to waste in the last row.
 _MOST_READINGS = 32  # In a micro-batch. More would mostly be padding.
 
 
@@ -46,11 +45,13 @@ class Layout:
     row_tokens: int
 
     @classmethod
-    def plan(cls, sizes: Sizes, *, batch_size: int, device_readings: int, micro_batch_tokens: int) -> Self:
+    def plan(
+        cls, sizes: Sizes, *, batch_size: int, device_readings: int, micro_batch_tokens: int, row_tokens: int
+    ) -> Self:
         most = min(device_readings, _MOST_READINGS)
         micro_batches = tuple((s, max(1, min(micro_batch_tokens // s.size, most))) for s in choose_shapes(sizes.shapes))
         longest = min(sizes.longest_reading, batch_size * sizes.longest_sequence)
-        row_tokens = round_up(max(sizes.longest_sequence, min(longest, _ROW_TOKENS)), 8)
+        row_tokens = round_up(max(sizes.longest_sequence, min(longest, row_tokens)), 8)
         return cls(
             micro_batches=micro_batches,
             places=device_readings + sum(size - 1 for _, size in micro_batches),  # Each shape's last may be part empty.

@@ -10,6 +10,8 @@ from hrn_jax.config import Train
 from hrn_jax.model.checkpoints import Parts
 from hrn_jax.model.fusion import Weights
 
+_TABLES = ("embedding", "head", "encoder.relative_bias.table", "decoder.relative_bias.table")
+
 
 class State(NamedTuple):
     weights: Weights
@@ -50,7 +52,7 @@ class AdamW:
         directions, (_, adam, _) = chain.update(gradient, states, state.weights)  # type: ignore[misc,str-unpack]
 
         def move(name: str, weight: Array) -> Array:
-            return weight - (rates.embedding if name == "embedding" else rates.general) * directions[name]
+            return weight - (rates.embedding if name in _TABLES else rates.general) * directions[name]
 
         return State({name: move(name, weight) for name, weight in state.weights.items()}, adam)  # type: ignore[arg-type]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from hrn_jax.cases.corpus import Corpus
 from hrn_jax.cases.records import prepare_records
-from hrn_jax.chain.tokenizer import ADDED_TOKEN_WORDS, Tokenizer, train_spiece
+from hrn_jax.chain.tokenizer import ADDED_TOKEN_WORDS, TOKENS_VERSION, Tokenizer, train_spiece
 from hrn_jax.config import Model, Scratch
 from hrn_jax.errors import UserError
 from hrn_jax.files import Path, fingerprint
@@ -86,5 +86,5 @@ class _TrainedHere:
 
 
 def _train_tokenizer(corpus: Corpus, words: Sequence[str], size: int) -> Tokenizer:
-    key = fingerprint(corpus.fingerprint, words, size)
+    key = fingerprint(TOKENS_VERSION, corpus.fingerprint, words, size)
     return Tokenizer(prepare_records("tokenizer", key, lambda _: [train_spiece(corpus, words=words, size=size)])[0])

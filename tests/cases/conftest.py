@@ -1,11 +1,7 @@
 import json
-import logging
-import logging.handlers
 from pathlib import Path
 
 import pytest
-
-from hrn_jax.console import log
 
 
 @pytest.fixture
@@ -27,14 +23,3 @@ def write_records(tmp_path):
         return path
 
     return write
-
-
-@pytest.fixture
-def logged():
-    """A function that gives everything logged so far."""
-    handler, level = logging.handlers.BufferingHandler(10_000), log.level
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    yield lambda: "\n".join(record.getMessage() for record in handler.buffer)
-    log.setLevel(level)
-    log.removeHandler(handler)

@@ -1,0 +1,105 @@
+"""hrn_jax's side of the speed benchmark: the product's own step and decoding, from tokens on."""
+
+import time
+from collections.abc import Callable, Iterable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from hrn_jax.cases.case import Case
+from hrn_jax.chain.grammar import Grammar
+from hrn_jax.chain.questions import Question, Questioner
+from hrn_jax.chain.tokenizer import END
+from hrn_jax.hardware.devices import has_bfloat16, is_cpu
+from hrn_jax.inference.hearing import Answer, Hearing
+from hrn_jax.inference.predictor import Predictor
+from hrn_jax.model.execution import choose_execution
+from hrn_jax.training.batches import to_devices
+from hrn_jax.training.engine import Engine
+from hrn_jax.training.optimizer import Rates
+from hrn_jax.training.plan import Plan
+
+
+def trainer(plan: Plan) -> tuple[Callable[[], None], float]:
+    """One pass over the cases, and the seconds that compiling it took."""
+    started = time.perf_counter()
+    engine = Engine(plan)
+    seconds = time.perf_counter() - started
+    state = jax.block_until_ready(engine.start())
+
+    def one_pass() -> None:
+        nonlocal state
+        for step in range(1, plan.order.steps + 1):
+            batch = to_devices(engine.batches.share(step).batch, engine.batch_shapes)
+            state, losses = jax.block_until_ready(engine.compiled(state, batch, Rates(1e-5, 1e-5)))
+            assert np.isfinite(losses.total)
+
+    return one_pass, seconds
+
+
+def predictor(plan: Plan) -> tuple[Callable[[], None], float]:
+    """Prediction compiles as it meets shapes, so this makes a first pass to compile and keeps its compile time."""
+    blueprint, compiling = plan.blueprint, []
+    execution = choose_execution(blueprint.architecture, blueprint.chain.paragraph_tokens, "auto", jax.devices()[0])
+    model = Predictor(blueprint, jax.device_put(plan.origin.weights(blueprint, 0)), execution)
+    model.answerer.grammar = _countdown(blueprint.grammar, blueprint.answer_tokens)
+
+    def one_pass() -> None:
+        hearings = [_GoldHearing(case, blueprint.questioner) for case in plan.splits.train]
+        model.answerer.conduct(model.weights, hearings)
+        assert sum(hearing.answered for hearing in hearings) == plan.order.per_epoch
+
+    jax.monitoring.register_event_duration_secs_listener(
+        lambda event, seconds, **_: compiling.append(
+            seconds * event.endswith(("backend_compile_duration", "module_duration"))
+        )  # type: ignore[arg-type]
+    )
+    one_pass()
+    return one_pass, sum(compiling)
+
+
+def device_memory() -> int | None:
+    device = jax.devices()[0]
+    return None if is_cpu(device) else device.memory_stats()["peak_bytes_in_use"]
+
+
+def matmul_peak() -> tuple[str, float]:
+    """The device, and the best FLOP/s of a large matrix product in the precision that training uses there."""
+    device = jax.devices()[0]
+    size = 2048 if is_cpu(device) else 8192
+    matrix = jax.random.normal(jax.random.key(0), (size, size), jnp.bfloat16 if has_bfloat16(device) else jnp.float32)
+    seconds = []
+    for _ in range(30):
+        started = time.perf_counter()
+        (matrix @ matrix).block_until_ready()
+        seconds.append(time.perf_counter() - started)
+    return device.device_kind, 2 * size**3 / min(seconds)
+
+
+class _GoldHearing(Hearing):
+    """Asks the gold questions, each from the grammar state that gives the gold answer's length."""
+
+    def __init__(self, case: Case, questioner: Questioner) -> None:
+        super().__init__(case, questioner)
+        self.gold_questions, self.answered = questioner.with_gold_answers(self.case), 0
+
+    def questions(self, stage: Iterable[int]) -> list[Question]:
+        return [one._replace(task=len(one.answer)) for one in self.gold_questions if one.task in stage]
+
+    def record(self, question: Question, answer: Answer) -> None:
+        assert len(answer.tokens) == len(question.answer)
+        self.answered += 1
+
+
+def _countdown(grammar: Grammar, longest: int) -> Grammar:
+    """In state n, any piece but the end token leads to n - 1; from 1, only the end token leads on."""
+    states = np.arange(longest + 1, dtype=np.int32)
+    allowed = (states[:, None] == 1) == (grammar.pieces == END)
+    return grammar._replace(
+        starts=states,
+        next_state=np.where(allowed, states[:, None] - 1, -1),
+        spelled=np.full_like(states, -1),
+        ahead=np.tile(grammar.ahead[0], (len(states), 1)),
+        reserve=np.zeros_like(states),
+    )

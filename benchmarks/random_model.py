@@ -1,0 +1,40 @@
+"""A folder like the hub's mT5, with random weights, so that speed and memory can be measured with no download."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from hrn_jax.cases.readers import read_cases
+from hrn_jax.chain.tokenizer import train_spiece
+from hrn_jax.files import cache_dir, fingerprint
+from hrn_jax.model.fusion import weight_shapes
+from hrn_jax.model.pretrained import hugging_face_names, read_architecture
+
+SIZES = {
+    "google/mt5-small": {"d_model": 512, "d_ff": 1024, "num_heads": 6, "num_layers": 8, "num_decoder_layers": 8},
+    "google/mt5-base": {"d_model": 768, "d_ff": 2048, "num_heads": 12, "num_layers": 12, "num_decoder_layers": 12},
+}
+_PIECES = 4500  # On court documents this gives about as many tokens as a multilingual vocabulary of 250,000.
+
+
+def random_model(name: str, cases: str, *, with_weights: bool = True) -> str:
+    """The tokenizer is trained on `cases`. Without weights the folder serves only for compiling."""
+    folder = Path(cache_dir() / "random_models" / fingerprint(name, Path(cases).resolve(), with_weights))
+    if not (folder / "model.safetensors").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        config = {"model_type": "mt5", "feed_forward_proj": "gated-gelu", "vocab_size": 250_112, "d_kv": 64}
+        (folder / "config.json").write_text(json.dumps(config | SIZES[name]))
+        (folder / "spiece.model").write_bytes(train_spiece(read_cases(cases), words=(), size=_PIECES))
+        safetensors.numpy.save_file(_weights(str(folder)) if with_weights else {}, folder / "model.safetensors")
+    return str(folder)
+
+
+def _weights(folder: str) -> dict[str, np.ndarray]:
+    random, weights = np.random.default_rng(0), {}
+    for name, leaf in weight_shapes(read_architecture(folder)).items():
+        shape = leaf.shape[:0:-1] if ".layers." in name else leaf.shape
+        for theirs in hugging_face_names(name, leaf.shape):
+            weights[theirs] = 0.02 * random.standard_normal(shape, np.float32) + name.endswith("scale")
+    return weights

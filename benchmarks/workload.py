@@ -1,0 +1,39 @@
+"""The cases and questions that every system in the speed benchmark is given."""
+
+import random
+from collections.abc import Sequence
+
+import numpy as np
+
+from hrn_jax.cases.case import Case
+from hrn_jax.chain.readings import Reading, read_for_question, read_once
+from hrn_jax.model.architecture import Architecture
+from hrn_jax.model.flops import forward_flops
+from hrn_jax.training.plan import Plan
+
+_CHARACTERS_READ = 3300  # About what 3 × 768 tokens hold.
+
+
+def typical_sample(cases: Sequence[Case], count: int) -> list[Case]:
+    """Of many seeded samples, the one most like the whole file in what the work depends on."""
+
+    def traits(case: Case) -> tuple[int, ...]:
+        questions, read = 1 + 3 * len(case.defendants), min(len(case.fact), _CHARACTERS_READ)
+        return questions, read, questions * read, len(case.fact)
+
+    table, chance = np.array([traits(case) for case in cases]), random.Random(0)
+    samples = [chance.sample(range(len(cases)), min(count, len(cases))) for _ in range(2000)]
+    closest = min(samples, key=lambda sample: np.abs(table[sample].mean(axis=0) / table.mean(axis=0) - 1).max())
+    return [cases[index] for index in closest]
+
+
+def readings_of(plan: Plan) -> list[Reading]:
+    chain = plan.blueprint.chain
+    examples = [plan.examples[index] for index in range(len(plan.examples.sizes.questions))]
+    if chain.reading == "once":
+        return [read_once(*example, chain) for example in examples]
+    return [read_for_question(example.fact, question, chain) for example in examples for question in example.questions]
+
+
+def useful_flops(readings: Sequence[Reading], architecture: Architecture) -> int:
+    return sum(forward_flops(architecture, reading.lengths, reading.sequence_lengths) for reading in readings)

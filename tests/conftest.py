@@ -1,0 +1,46 @@
+"""Settings that every test and every process that a test starts shares."""
+
+import atexit
+import logging.handlers
+import os
+import shutil
+import tempfile
+
+import filelock
+import pytest
+
+from hrn_jax.console import log
+
+if "PYTEST_XDIST_WORKER" not in os.environ:  # Workers inherit the cache, so each program is compiled once.
+    os.environ["HRN_CACHE"] = tempfile.mkdtemp(prefix="hrn-tests-")
+    atexit.register(shutil.rmtree, os.environ["HRN_CACHE"], ignore_errors=True)
+if not os.environ.get("HRN_TEST_GPU"):
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # The models are tiny: compiling is all the cost.
+
+pytest.register_assert_rewrite("tests.runs")
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A finished run of the tiny config, made once for all workers. Tests must not change it."""
+    from tests.runs import run, training
+
+    workdir = tmp_path_factory.getbasetemp() / "trained"
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        workdir = tmp_path_factory.getbasetemp().parent / "trained"
+    with filelock.FileLock(f"{workdir}.lock"):
+        if not workdir.exists():
+            run(*training(workdir))
+    return workdir
+
+
+@pytest.fixture
+def logged():
+    """A function that gives everything logged so far."""
+    handler, level = logging.handlers.BufferingHandler(10_000), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    yield lambda: "\n".join(record.getMessage() for record in handler.buffer)
+    log.setLevel(level)
+    log.removeHandler(handler)

@@ -1,0 +1,124 @@
+"""Properties of the network: cached decoding, packing, padding, dropout and the kernel check."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from hrn_jax.model import attention
+from hrn_jax.model.architecture import Architecture, Execution
+from hrn_jax.model.decoding import Stepper
+from hrn_jax.model.dropout import Dropout, no_dropout
+from hrn_jax.model.execution import checked_kernel
+from hrn_jax.model.fusion import assemble
+from hrn_jax.model.initialization import completed
+from tests.runs import random_weights
+
+SIZES = Architecture(
+    vocabulary=40, outputs=30, width=16, hidden=24, heads=2, head_size=8, encoder_layers=2, decoder_layers=2, pooled_tokens=4
+)  # fmt: skip
+WEIGHTS = random_weights(SIZES)
+RANDOM = np.random.default_rng(1)
+LENGTHS = np.array([[12, 7], [9, 0]])
+PARAGRAPHS = RANDOM.integers(1, 40, (2, 2, 12)) * (np.arange(12) < LENGTHS[..., None])
+TOKENS = RANDOM.integers(0, 40, (2, 20))
+ONE_SEQUENCE, SUBJECTS = np.ones_like(TOKENS), np.full_like(TOKENS, 38)
+
+
+def logits(
+    tokens=TOKENS, segments=ONE_SEQUENCE, *, paragraphs=PARAGRAPHS, lengths=LENGTHS, rate=0.0, subjects=SUBJECTS
+):
+    return _logits(SIZES, WEIGHTS, paragraphs, lengths, tokens, segments, subjects, Dropout(np.uint32([5, 6]), rate))
+
+
+@jax.jit(static_argnums=0)
+def _logits(sizes, weights, paragraphs, lengths, tokens, segments, subjects, dropout):
+    model = assemble(sizes, Execution(kernel="tiled"), weights)
+    return model(model.read(paragraphs, lengths, dropout), tokens, segments, subjects, dropout)
+
+
+def test_stepwise_logits_equal_teacher_forced_logits():
+    @jax.jit
+    def stepwise(weights):
+        model = assemble(SIZES, Execution(), weights)
+        memory = model.read(jnp.asarray(PARAGRAPHS), jnp.asarray(LENGTHS), no_dropout())
+        stepper = Stepper(model, memory, SUBJECTS[:, :2], 20)
+        pairs = jnp.stack([TOKENS, TOKENS[:, ::-1]], axis=1)  # A second sequence shares each reading.
+
+        def step(caches, position):
+            scores, caches, _ = stepper(pairs[..., position], position, caches)
+            return caches, scores[:, 0]
+
+        return jax.lax.scan(step, stepper.empty_caches(), jnp.arange(20))[1].swapaxes(0, 1)
+
+    np.testing.assert_allclose(stepwise(WEIGHTS), logits(), atol=2e-5)
+
+
+def test_no_packed_sequence_sees_another():
+    segments = np.tile(np.repeat([1, 2], [8, 12]), (2, 1))
+    packed = logits(TOKENS, segments)
+    other_answer = np.where(segments == 1, (TOKENS + 1) % 40, TOKENS)
+    np.testing.assert_array_equal(logits(other_answer, segments)[:, 8:], packed[:, 8:])
+    np.testing.assert_allclose(logits(np.roll(TOKENS, -8, axis=1))[:, :12], packed[:, 8:], atol=2e-5)
+    assert not np.allclose(logits(other_answer)[:, 8:], logits()[:, 8:], atol=1e-3)  # Unpacked, it would be seen.
+
+
+def test_padding_changes_nothing_even_under_dropout():
+    padded = {"paragraphs": np.pad(PARAGRAPHS, ((0, 0), (0, 1), (0, 4))), "lengths": np.pad(LENGTHS, ((0, 0), (0, 1)))}
+    np.testing.assert_allclose(logits(**padded, rate=0.3), logits(rate=0.3), atol=2e-5)
+    assert not np.allclose(logits(rate=0.3), logits(), atol=0.1)
+
+
+def test_pooled_mentions_leave_a_pretrained_model_undisturbed_until_trained():
+    plain = dataclasses.replace(SIZES, pooled_tokens=0)
+    weights = random_weights(plain)
+    inputs = PARAGRAPHS, LENGTHS, TOKENS, ONE_SEQUENCE, SUBJECTS, no_dropout()
+    np.testing.assert_allclose(
+        _logits(SIZES, completed(weights, SIZES), *inputs), _logits(plain, weights, *inputs), atol=1e-6
+    )
+    assert not np.allclose(logits(subjects=np.zeros_like(SUBJECTS)), logits(), atol=1e-2)
+
+
+def test_dropout_is_shared_along_the_sequence_and_independent_otherwise():
+    dropout = Dropout(jnp.arange(200, dtype=jnp.uint32), 0.25)
+    first, second = (np.asarray(dropout.at(site).features(jnp.ones((200, 2, 500)))) for site in (0, 1))
+    np.testing.assert_array_equal(first[:, 0], first[:, 1])
+    first, second = first[:, 0], second[:, 0]
+    assert (first == 0).mean() == pytest.approx(0.25, abs=0.005)
+    assert first.mean() == pytest.approx(1, abs=0.01)
+    for a, b in ((first, second), (first[1:], first[:-1]), (first[:, 1:], first[:, :-1])):
+        assert abs(np.corrcoef(a.ravel(), b.ravel())[0, 1]) < 0.012
+
+
+def _without_bias_gradient(queries, keys, values, bias, lengths):
+    return attention._plain(queries, keys, values, jax.lax.stop_gradient(bias), lengths)
+
+
+def _nan_when_empty(queries, keys, values, bias, lengths):
+    return attention._plain(queries, keys, values, bias, lengths) / (lengths > 0)[:, None, None, None]
+
+
+def _blind_to_padding(queries, keys, values, bias, lengths):
+    return attention._plain(queries, keys, values, bias, lengths * 0 + keys.shape[2])
+
+
+@pytest.mark.parametrize(
+    ("kernel", "complaint"),
+    [
+        (_without_bias_gradient, "disagrees with it in: bias gradient"),
+        (_nan_when_empty, "disagrees with it in: output"),
+        (_blind_to_padding, "disagrees with it in: output"),
+        (attention._cudnn, "failed"),  # There is no GPU here.
+    ],
+)
+def test_a_faulty_fused_kernel_is_replaced_and_named(monkeypatch, logged, kernel, complaint):
+    monkeypatch.setattr(attention, "_cudnn", kernel)
+    assert checked_kernel("cudnn", SIZES, 32) == "plain"
+    assert f"the cudnn kernel {complaint}" in logged()
+
+
+def test_a_sound_kernel_is_kept(logged):
+    assert checked_kernel("tiled", SIZES, 32) == "tiled"
+    assert not logged()

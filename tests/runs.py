@@ -1,0 +1,116 @@
+"""Starts the commands as real processes, and reads what they leave."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from hrn_jax.config_files import load_config
+from hrn_jax.inference.blueprint import Blueprint
+from hrn_jax.model.checkpoints import Checkpoints
+from hrn_jax.model.fusion import weight_shapes
+from hrn_jax.model.sharding import make_mesh, sharded_shapes
+from hrn_jax.training.plan import Plan
+from hrn_jax.workdir import Workdir, read_log
+
+ROOT = Path(__file__).parent.parent
+TINY = str(ROOT / "tests/tiny.py")
+SAMPLES = ROOT / "tests/cases/samples"
+PATIENCE = 300  # Seconds after which a process counts as hung.
+
+
+def overrides(settings):
+    return [f"--config.{setting}" for setting in settings]
+
+
+def tiny_plan(*settings, config=TINY, ablation=None):
+    return Plan.make("tiny", load_config(config, overrides(settings), ablation=ablation))
+
+
+def training(workdir, *settings, config=TINY):
+    return ["train", f"--config={config}", f"--workdir={workdir}", *overrides(settings)]
+
+
+@contextlib.contextmanager
+def started(command, *flags, env=None, **options):
+    arguments = [sys.executable, "-m", f"hrn_jax.{command}", *map(str, flags)]
+    environment = os.environ | {"PYTHONPATH": str(ROOT)} | (env or {})
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
+    with subprocess.Popen(arguments, env=environment, **pipes, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def finish(process, status=0):
+    stdout, stderr = process.communicate(timeout=PATIENCE)
+    assert process.returncode == status, stderr
+    assert "Traceback" not in stderr
+    return subprocess.CompletedProcess(process.args, status, stdout, stderr)
+
+
+def run(command, *flags, status=0, **options):
+    with started(command, *flags, **options) as process:
+        return finish(process, status)
+
+
+@contextlib.contextmanager
+def two_processes(command, *flags, devices=1):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        cluster = [f"--coordinator=127.0.0.1:{probe.getsockname()[1]}", "--processes=2"]
+    env = {"JAX_NUM_CPU_DEVICES": str(devices), "no_proxy": "127.0.0.1"}
+    with (
+        started(command, *flags, *cluster, "--process_id=0", env=env) as first,
+        started(command, *flags, *cluster, "--process_id=1", env=env) as second,
+    ):
+        yield first, second
+
+
+def wait_until(condition, process):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert process.poll() is None, process.communicate()[1]
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
+
+
+def metrics(workdir):
+    return read_log(Workdir(workdir).metrics)
+
+
+def losses(workdir):
+    return [(line["step"], line["loss"]) for line in metrics(workdir)]
+
+
+def latest(workdir, folder="checkpoints", part="weights"):
+    """The step and arrays of the newest checkpoint, on this process's one device."""
+    workdir = Workdir(workdir)
+    shapes = sharded_shapes(weight_shapes(Blueprint.load(workdir.path).architecture), make_mesh(jax.devices()))
+    checkpoint = Checkpoints(workdir.path / folder).restore({part: shapes})
+    return checkpoint.step, jax.device_get(checkpoint.parts[part])
+
+
+def assert_same_run(found, expected):
+    assert losses(found) == losses(expected)
+    assert read_log(Workdir(found).validations) == read_log(Workdir(expected).validations)
+    for folder in ("checkpoints", "best"):
+        np.testing.assert_equal(latest(found, folder), latest(expected, folder))
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
+
+
+def random_weights(architecture, seed=0, scale=0.3):
+    """With nothing zero, unlike a fresh model's, so that every path counts."""
+    random = np.random.default_rng(seed)
+    shapes = weight_shapes(architecture).items()
+    return {name: np.float32(random.normal(name.endswith("scale"), scale, leaf.shape)) for name, leaf in shapes}

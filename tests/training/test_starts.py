@@ -1,0 +1,111 @@
+"""Runs that start from a pretrained model, from one of ours, and from a config outside the package."""
+
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+from flax import serialization
+
+import hrn_jax
+from hrn_jax import train
+from hrn_jax.cases.readers import read_cases
+from hrn_jax.chain.tokenizer import train_spiece
+from hrn_jax.errors import UserError
+from hrn_jax.inference.saved_model import SavedModel
+from hrn_jax.model.pretrained import read_weights
+from tests.runs import ROOT, SAMPLES, TINY, latest, metrics, tiny_plan, training
+
+CASES = SAMPLES / "multiljp.jsonl"
+
+
+@pytest.fixture
+def pretrained(tmp_path):
+    """The tiny mT5, with rows enough for a Chinese tokenizer."""
+    folder = shutil.copytree(ROOT / "tests/fixtures/tiny-mt5", tmp_path / "mt5")
+    weights, random = (
+        serialization.msgpack_restore((folder / "flax_model.msgpack").read_bytes()),
+        np.random.default_rng(0),
+    )
+    weights["shared"]["embedding"], weights["lm_head"]["kernel"] = (
+        random.normal(size=(700, 16)),
+        random.normal(size=(16, 700)),
+    )
+    (folder / "flax_model.msgpack").write_bytes(serialization.msgpack_serialize(weights))
+    (folder / "config.json").write_text(
+        json.dumps(json.loads((folder / "config.json").read_text()) | {"vocab_size": 700})
+    )
+    (folder / "spiece.model").write_bytes(train_spiece(read_cases(CASES), words=["有期徒刑", "个月"], size=680))
+    return folder
+
+
+@pytest.mark.parametrize("head", ["answers", "full"])
+def test_added_tokens_leave_the_pretrained_rows_unchanged(pretrained, head):
+    plan = tiny_plan(f"model.pretrained={pretrained}", f"data.train={CASES}", f"model.head={head}")
+    old, new, tokens = read_weights(str(pretrained)), plan.origin.weights(plan.blueprint, 0), plan.blueprint.head_tokens
+    np.testing.assert_array_equal(new["embedding"][:700], old["embedding"])
+    np.testing.assert_array_equal(new["head"][tokens < 700], old["head"][tokens[tokens < 700]])
+    assert len(np.unique(new["embedding"][700:], axis=0)) == 205
+    assert (len(tokens) == 905) == (head == "full")
+
+
+def test_the_papers_config_trains_on_an_archive_and_its_model_reloads(pretrained, tmp_path):
+    for split in ("train", "valid", "test"):
+        shutil.copy(CASES, tmp_path / f"data_{split}_v5.03.jsonl")
+    settings = [
+        f"model.pretrained={pretrained}",
+        f"data.multiljp={tmp_path}",
+        "train.batch_size=8",
+        "train.max_steps=2",
+    ]
+    settings += ["model.head=full", "chain.paragraph_tokens=256", "chain.paragraphs=1"]
+    workdir = tmp_path / "run"
+    train.main([*training(workdir, *settings, config="base")[1:], "--profile=2:2"])
+    assert json.loads((workdir / "eval-test.json").read_bytes())["term_authors_rule"]["defendants"] == 6
+    assert list(workdir.glob("tensorboard/plugins/profile/*/*.xplane.pb"))
+    np.testing.assert_equal(jax.device_get(SavedModel.open(workdir).weights), latest(workdir)[1])
+    (pretrained / "spiece.model").write_bytes(train_spiece(read_cases(CASES), words=["拘役"], size=680))
+    with pytest.raises(UserError, match=r"tokenizer\.fingerprint: was"):
+        train.main(training(workdir, *settings, config="base")[1:])
+
+
+def test_our_model_is_fine_tuned_on_other_labels(trained, tmp_path, logged):
+    settings = f"model.pretrained={trained}", f"data.train={SAMPLES / 'mud.json'}", "train.max_steps=2"
+    old, plan = SavedModel.open(trained), tiny_plan(*settings)
+    assert set(plan.blueprint.labels.charges) - set(old.blueprint.labels.charges)
+    start = plan.origin.weights(plan.blueprint, 0)
+    shared, old_rows, new_rows = np.intersect1d(
+        old.blueprint.head_tokens, plan.blueprint.head_tokens, return_indices=True
+    )
+    assert len(shared) < len(start["head"])
+    np.testing.assert_array_equal(start["head"][new_rows], np.asarray(old.weights["head"])[old_rows])
+    np.testing.assert_array_equal(start["embedding"], old.weights["embedding"])
+
+    train.main(training(tmp_path, *settings)[1:])
+    assert "Dropped tasks: relationships, circumstances, backward" in logged()
+    assert metrics(tmp_path)[0]["loss_backward"] is None
+    prediction = hrn_jax.load(tmp_path).predict("被告人王某盗窃。", ["王某"])
+    judgment = prediction.defendants[0].judgment
+    assert set(judgment.charges) <= set(plan.blueprint.labels.charges)
+    assert (prediction.relationships, judgment.articles, judgment.term, prediction.calibrated) == (
+        None,
+        None,
+        None,
+        False,
+    )
+
+
+def test_the_manuals_example_changes_a_prompt_and_adds_a_fifth_task(tmp_path):
+    example = (ROOT / "docs/extending.md").read_text("utf-8").split("```python\n")[1].split("```")[0]
+    (tmp_path / "mine.py").write_text(example.replace('"demo"', repr(TINY)), "utf-8")
+    train.main(training(tmp_path / "run", "train.max_steps=2", config=tmp_path / "mine.py")[1:])
+    (tmp_path / "mine.py").unlink()
+    assert metrics(tmp_path / "run")[0]["loss_charges_first"] > 0
+    model = hrn_jax.load(tmp_path / "run")
+    assert model.blueprint.chain.tasks[1].prompt == "该被告人有哪些量刑情节"
+    assert list(model.predict("被告人王某盗窃。", ["王某"]).defendants[0].chains) == [
+        "forward",
+        "backward",
+        "charges_first",
+    ]

@@ -1,0 +1,144 @@
+"""The step's loss and gradient against a plain reference, its optimizer against optax's, and its lowering."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from jax.sharding import AbstractMesh
+
+from hrn_jax.chain.readings import read_for_question, read_once
+from hrn_jax.config import Train
+from hrn_jax.errors import UserError
+from hrn_jax.hardware.devices import memory_needed
+from hrn_jax.inference.answering import Answerer
+from hrn_jax.inference.programs import Target
+from hrn_jax.model.architecture import Execution
+from hrn_jax.model.dropout import no_dropout
+from hrn_jax.model.fusion import assemble
+from hrn_jax.model.sharding import AXIS, make_mesh
+from hrn_jax.training.batches import Batches
+from hrn_jax.training.fitting import USABLE_SHARE, candidate_steps, compile_to_fit
+from hrn_jax.training.optimizer import AdamW, rates_at
+from tests.runs import SAMPLES, random_weights, tiny_plan
+
+MESH = make_mesh(jax.devices())
+
+
+def gradient_of(plan, step):
+    batches = Batches(
+        blueprint=plan.blueprint, examples=plan.examples, order=plan.order, layout=step.objective.layout,
+        seed=0, token_dropout=plan.config.train.token_dropout, local_devices=1,
+    )  # fmt: skip
+    return jax.jit(step.gradient)(random_weights(plan.blueprint.architecture), batches.share(1).batch)
+
+
+def steps_for(plan, mesh=MESH, kernel="tiled", dtype="float32"):
+    return candidate_steps(plan, Execution(kernel=kernel, dtype=dtype), mesh, on_cpu=True)
+
+
+def reference(plan):
+    """The paper's formula on one question a row: nothing packed, shared, sorted or accumulated."""
+    blueprint, chain, rows = plan.blueprint, plan.blueprint.chain, []
+    for index, numbers in plan.order.readings(1):
+        fact, placeholders, questions = plan.examples[index]
+        for question in (questions[number] for number in numbers):
+            once = chain.reading == "once"
+            reading = (
+                read_once(fact, placeholders, [question], chain) if once else read_for_question(fact, question, chain)
+            )
+            paragraphs, lengths = (
+                np.zeros((chain.paragraphs, chain.paragraph_tokens), int),
+                np.zeros(chain.paragraphs, int),
+            )
+            reading.write_into(paragraphs, lengths)
+            prompt, answer, unknown = reading.questions[0].prompt, question.answer, blueprint.tokenizer.unknown
+            counted = [0] * len(prompt) + [unknown not in answer[max(i - 1, 0) : i + 1] for i in range(len(answer))]
+            tokens, counted = (np.pad(x, (0, 48 - len(x))) for x in ([0, *prompt, *answer], [0, *counted]))
+            rows.append((paragraphs, lengths, tokens, counted, chain.tasks[question.task].weight, question.subject))
+    paragraphs, lengths, tokens, counted, task_weights, subjects = map(jnp.array, zip(*rows, strict=True))
+
+    def loss(weights):
+        model = assemble(blueprint.architecture, Execution(), weights)
+        memory, ones = model.read(paragraphs, lengths, no_dropout()), jnp.ones_like(tokens)
+        scores = jax.nn.log_softmax(model(memory, tokens, ones, subjects[:, None] * ones, no_dropout()))
+        picked = (scores[:, :-1] * (tokens[:, 1:, None] == blueprint.head_tokens)).sum(axis=-1)
+        return -(task_weights[:, None] * counted[:, 1:] * picked).sum() / counted.sum()
+
+    return jax.jit(jax.value_and_grad(loss))(random_weights(blueprint.architecture))
+
+
+def assert_same_gradient(found, expected):
+    for name, array in expected.items():
+        np.testing.assert_allclose(found[name], array, atol=1e-4 * np.abs(array).max(), rtol=0, err_msg=name)
+
+
+@pytest.mark.parametrize("reading", ["once", "per_question"])
+def test_the_loss_and_gradient_are_the_papers(tmp_path, reading):
+    with_a_gap = tmp_path / "cases.jsonl"
+    with_a_gap.write_text((SAMPLES / "multiljp.jsonl").read_text("utf-8").replace("拘役五个月，", ""), "utf-8")
+    settings = [
+        f"data.train={with_a_gap}",
+        f"chain.reading={reading}",
+        "chain.paragraphs=3",
+        "chain.paragraph_tokens=48",
+    ]
+    plan = tiny_plan(*settings, "train.dropout=0", "train.token_dropout=0", "train.micro_batch_tokens=300")
+    assert any(plan.blueprint.tokenizer.unknown in question.answer for question in plan.examples[0].questions)
+    gradient, losses = gradient_of(plan, next(steps_for(plan)))
+    expected_loss, expected_gradient = reference(plan)
+    assert losses.total == pytest.approx(expected_loss, rel=1e-5)
+    assert_same_gradient(gradient, expected_gradient)
+
+
+def test_the_gradient_does_not_depend_on_micro_batches_shapes_or_rematerialization():
+    plan = tiny_plan("chain.paragraphs=4", "chain.paragraph_tokens=64", "train.batch_size=64")
+    largest, *_, smallest = steps_for(plan)
+    assert len(smallest.objective.layout.micro_batches) > 1 and smallest.objective.execution.rematerialize
+    layout = largest.objective.layout
+    one_shape = dataclasses.replace(layout, micro_batches=((layout.micro_batches[0][0], layout.places),))
+    whole = dataclasses.replace(largest, objective=dataclasses.replace(largest.objective, layout=one_shape))
+    assert_same_gradient(gradient_of(plan, smallest)[0], gradient_of(plan, whole)[0])
+
+
+def test_a_small_device_gets_smaller_micro_batches_or_a_message():
+    plan = tiny_plan()
+    largest, *_, smallest = steps_for(plan)
+    needed = memory_needed(compile_to_fit(iter([largest]), 2**40)[1])
+    assert compile_to_fit(iter([largest, smallest]), int(needed / USABLE_SHARE) - 9)[0] == smallest
+    with pytest.raises(UserError, match=r"needs .* GiB.*chain\.paragraphs"):
+        compile_to_fit(iter([smallest]), 1000)
+
+
+def test_updates_are_optax_adamw_with_clipping_warm_up_and_linear_decay():
+    settings, random = Train(learning_rate=0.1, warmup_share=0.2, weight_decay=0.3), np.random.default_rng(0)
+    weights = {"embedding": jnp.ones(3), "encoder.norm.scale": jnp.ones(3), "encoder.layers.attention.key": jnp.ones(3)}
+    schedule = optax.join_schedules([optax.linear_schedule(0, 0.1, 2), optax.linear_schedule(0.1, 0, 9)], [2])
+    decayed = {name: "norm" not in name for name in weights}
+    theirs = optax.chain(
+        optax.clip_by_global_norm(1), optax.adamw(lambda n: schedule(n + 1), weight_decay=0.3, mask=decayed)
+    )
+    ours = AdamW(settings.clip_norm, settings.weight_decay)
+    state, their_state = ours.start(weights), theirs.init(weights)
+    for step in range(1, 11):
+        gradient = {name: jnp.array(random.normal(0, step / 10, 3)) for name in weights}
+        state = ours.update(state, gradient, rates_at(step, 10, settings))
+        updates, their_state = theirs.update(gradient, their_state, weights)
+        weights = optax.apply_updates(weights, updates)
+    assert_same_gradient(state.weights, weights)
+
+
+@pytest.mark.parametrize(("devices", "reading"), [(8, "per_question"), (64, "once")])
+def test_the_train_and_decode_steps_lower_for_tpu_slices(devices, reading):
+    plan = tiny_plan(f"chain.reading={reading}", "model.scratch.width=128", "train.batch_size=100")
+    mesh, execution = AbstractMesh((devices,), (AXIS,)), Execution(dtype="bfloat16")
+    step = next(steps_for(plan, mesh, "plain", "bfloat16"))
+    assert AXIS in step.state_shapes().adam.mu["embedding"].sharding.spec
+    answerer = Answerer(plan.blueprint, Target(plan.blueprint.architecture, execution, mesh), 1024)
+    train, *others = (
+        traced.lower(lowering_platforms=("tpu",)).as_text() for traced in (step.trace(), *answerer.trace_largest())
+    )
+    assert "reduce_scatter" in train
+    assert all(f"num_partitions = {devices}" in text and "bf16" in text for text in (train, *others))

@@ -1,0 +1,138 @@
+"""Real processes are signalled, killed and starved of disk, and must end exactly as an unbroken run does."""
+
+import json
+import resource
+import shutil
+import signal
+
+import jax.numpy as jnp
+import pytest
+
+from hrn_jax import train
+from hrn_jax.errors import UserError
+from hrn_jax.files import Path
+from hrn_jax.model.checkpoints import Checkpoints
+from hrn_jax.training.resuming import exclusively
+from hrn_jax.workdir import Workdir
+from tests.runs import SAMPLES, assert_same_run, finish, latest, metrics, run, snapshot, started, training, wait_until
+
+
+def train_here(workdir, *settings):
+    return train.main(training(workdir, *settings)[1:])
+
+
+def unfinished_copy(trained, tmp_path):
+    workdir = shutil.copytree(trained, tmp_path / "moved")
+    record = json.loads((workdir / "run.json").read_bytes())
+    (workdir / "run.json").write_text(json.dumps(record | {"finished": False}))
+    return workdir
+
+
+def test_signals_save_and_exit_and_the_run_resumes_exactly(trained, tmp_path):
+    for number, step in ((signal.SIGTERM, 2), (signal.SIGINT, 9)):
+        with started(*training(tmp_path, "train.save_every=1000")) as process:
+            wait_until(lambda step=step: len(metrics(tmp_path)) >= step, process)
+            process.send_signal(number)
+            assert "Run the same command" in finish(process, train.STOPPED).stderr
+        assert step <= latest(tmp_path)[0] == len(metrics(tmp_path)) < 24
+    train_here(tmp_path)
+    assert_same_run(tmp_path, trained)
+
+
+def test_kills_during_saves_and_validation_lose_nothing(trained, tmp_path):
+    moments = (
+        lambda: any(tmp_path.glob("best/*tmp*")) or any(tmp_path.glob("best/*")),
+        lambda: len(metrics(tmp_path)) >= 15 and any(tmp_path.glob("checkpoints/*tmp*")),
+    )
+    for moment in moments:
+        with started(*training(tmp_path)) as process:
+            wait_until(moment, process)
+    with (tmp_path / "metrics.jsonl").open("a") as log:
+        log.write('{"step": 9')
+    train_here(tmp_path)
+    assert_same_run(tmp_path, trained)
+    assert [path.name for path in tmp_path.glob("*/*tmp*")] == []
+
+
+def test_the_clock_saves_too(tmp_path):
+    train_here(tmp_path, "train.max_steps=3", "train.save_every=1000", "train.save_minutes=1e-9")
+    assert Checkpoints(Workdir(tmp_path).checkpoints).steps() == [2, 3]
+
+
+def test_a_failed_write_ends_the_run_and_leaves_the_last_checkpoint(trained, tmp_path):
+    workdir = unfinished_copy(trained, tmp_path)
+    before = snapshot(workdir / "checkpoints")
+    with started(*training(workdir, "train.max_steps=40")) as process:
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (30_000, 30_000))  # Room for logs, but not for arrays.
+        _, stderr = process.communicate()
+    assert process.returncode == 1
+    assert "Could not write the checkpoint of step 25" in stderr and "Traceback" not in stderr
+    assert before.items() <= snapshot(workdir / "checkpoints").items()
+    assert latest(workdir)[0] == 24
+
+
+@pytest.mark.parametrize("damage", ["cut short", "one byte changed"])
+def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(trained, tmp_path, logged, damage):
+    workdir = unfinished_copy(trained, tmp_path)
+    largest = max((path for path in (workdir / "checkpoints/24/weights").rglob("d/*")), key=lambda p: p.stat().st_size)
+    data = bytearray(largest.read_bytes())
+    data[len(data) // 2] ^= 1
+    largest.write_bytes(data[:100] if damage == "cut short" else data)
+    train_here(workdir)
+    assert "checkpoints/24 is damaged" in logged()
+    assert_same_run(workdir, trained)
+
+
+def test_a_non_finite_loss_stops_the_run_and_keeps_good_checkpoints(tmp_path):
+    with pytest.raises(UserError, match=r"not finite at step \d") as stop:
+        train_here(tmp_path, "train.learning_rate=1e30", "train.save_every=1")
+    step, weights = latest(tmp_path)
+    assert f"at step {step + 1}" in str(stop.value)
+    assert all(jnp.isfinite(array).all() for array in weights.values())
+
+
+def test_non_finite_weights_are_never_saved(tmp_path):
+    checkpoints = Checkpoints(Path(tmp_path))
+    checkpoints.save(1, {"weights": {"head": jnp.ones(2)}}, {}, keep=1)
+    with pytest.raises(UserError, match="not finite at step 2"):
+        checkpoints.save(2, {"weights": {"head": jnp.array([1, jnp.inf])}}, {}, keep=1)
+    assert checkpoints.steps() == [1]
+
+
+@pytest.mark.parametrize(
+    ("setting", "shown"),
+    [
+        ("model.scratch.width=32", "model.scratch.width: was 16, now 32"),
+        ("model.scratch.pieces=800", "model.scratch.pieces: was 700, now 800"),
+        ("seed=1", "seed: was 0, now 1"),
+        (
+            f"data.train={SAMPLES / 'multiljp.jsonl'}",
+            r"(?s)contents of data.train: was .*labels.charges: lost .*gained",
+        ),
+    ],
+)
+def test_another_run_is_refused_with_the_difference(trained, tmp_path, setting, shown):
+    workdir = unfinished_copy(trained, tmp_path)
+    before = snapshot(workdir)
+    with pytest.raises(UserError, match=shown):
+        train_here(workdir, setting)
+    assert snapshot(workdir) == before
+
+
+def test_a_finished_run_is_left_alone_even_with_other_logging(trained, tmp_path, logged):
+    workdir = shutil.copytree(trained, tmp_path / "moved")
+    before = snapshot(workdir)
+    assert train_here(workdir, "train.log_every=7") == 0
+    assert "has finished" in logged()
+    assert snapshot(workdir) == before
+
+
+def test_a_second_train_on_a_directory_in_use_is_refused(tmp_path):
+    with exclusively(Workdir(tmp_path)):
+        assert "Another `train` is using" in run(*training(tmp_path), status=1).stderr
+
+
+def test_another_programs_checkpoints_are_not_touched(tmp_path):
+    (tmp_path / "checkpoints/100").mkdir(parents=True)
+    with pytest.raises(UserError, match="is not a work directory"):
+        train_here(tmp_path)
