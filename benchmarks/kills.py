@@ -16,7 +16,7 @@ from hrn_jax.workdir import Workdir, read_log
 # Saves after every other step, so that many kills land in one.
 _SETTINGS = {
     "data.synthetic_cases": 60, "model.scratch.width": 16, "model.scratch.hidden": 32, "chain.paragraphs": 1,
-    "train.batch_size": 32, "train.dropout": 0.1, "train.log_every": 1, "train.save_every": 2, "train.validate_every": 1,
+    "train.batch_size": 32, "train.dropout": 0.1, "train.log_every": 1, "train.save_every": 2,
 }  # fmt: skip
 
 

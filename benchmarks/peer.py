@@ -63,7 +63,7 @@ class Peer:
             output = self.model.generate(
                 **self._encode(batch), **settings, output_logits=True, return_dict_in_generate=True
             )
-            confidence = sum(step.float().log_softmax(-1).max(-1).values for step in output.logits)
+            confidence = torch.stack(output.logits).float().log_softmax(-1).max(-1).values.sum(0)
             assert output.sequences.shape[1] == length + 1 and confidence.isfinite().all()
 
         def one_pass() -> None:

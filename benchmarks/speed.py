@@ -72,7 +72,7 @@ def _prepare(flags: argparse.Namespace, folder: str) -> tuple[str, float, str, s
     write_cases(f"{folder}/sample.jsonl", sample)
     characters, defendants = [len(case.fact) for case in sample], sum(len(case.defendants) for case in sample)
     print(
-        f"{len(sample)} cases, {defendants} defendants; facts of {min(characters):,} to {max(characters):,} characters.",
+        f"{len(sample)} cases, {defendants} defendants, {min(characters):,} to {max(characters):,} characters.",
         flush=True,
     )
     return device, peak, f"{folder}/sample.jsonl", flags.model or random_model.random_model("google/mt5-small", source)

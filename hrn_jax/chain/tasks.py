@@ -77,7 +77,7 @@ class Chain:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
         tasks = [task | {"answers": tuple(task["answers"]), "needs": tuple(task["needs"])} for task in saved["tasks"]]
-        return cls(**saved | {"tasks": tuple(Task(**task) for task in tasks)})
+        return dataclasses.replace(cls(**saved), tasks=tuple(Task(**task) for task in tasks))
 
     def _require(self, name: str) -> None:
         names = [task.name for task in self.tasks]

@@ -96,7 +96,7 @@ def train_spiece(cases: Iterable[Case], *, words: Sequence[str], size: int) -> b
 
 
 def _for_plain_text(spiece: bytes) -> bytes:
-    model = sentencepiece_model_pb2.ModelProto.FromString(spiece)
+    model = sentencepiece_model_pb2.ModelProto.FromString(spiece)  # type: ignore[attr-defined]
     model.normalizer_spec.add_dummy_prefix = False  # It would put a stray ▁ after every placeholder.
     for piece in model.pieces:
         if "<extra_id_" in piece.piece:

@@ -70,7 +70,11 @@ def _initialize(flags: argparse.Namespace) -> bool:
     jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM, which training handles.
     if flags.coordinator:
         jax.distributed.initialize(
-            *by_hand, coordinator_bind_address=flags.coordinator, cluster_detection_method="deactivate"
+            flags.coordinator,
+            flags.processes,
+            flags.process_id,
+            coordinator_bind_address=flags.coordinator,
+            cluster_detection_method="deactivate",
         )
     else:
         jax.distributed.initialize()

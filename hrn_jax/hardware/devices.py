@@ -18,7 +18,7 @@ _PEAKS = {
 
 def use_compilation_cache() -> None:
     """Keeps compiled programs between runs, unless JAX has been given a place for them already."""
-    if not jax.config.jax_compilation_cache_dir:
+    if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", os.fspath(cache_dir() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 

@@ -59,7 +59,7 @@ def export_model(workdir: Workdir, out: Path) -> None:
 
 def _model_card(model: SavedModel, run: dict[str, Any], validations: list[dict[str, Any]]) -> str:
     blueprint, pretrained = model.blueprint, run["config"]["model"]["pretrained"]
-    accuracy = next((line["accuracy"] for line in validations if line["step"] == model.step), {})
+    accuracy: dict[str, float] = next((line["accuracy"] for line in validations if line["step"] == model.step), {})
     answered = {kind for task in blueprint.chain.tasks for kind in task.answers}
     return _CARD.format(
         kinds=", ".join(kind for kind in OUTCOME_KINDS if kind in answered),

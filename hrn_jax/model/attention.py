@@ -26,7 +26,7 @@ def hide_padding(lengths: Array, size: int) -> Array:
 
 
 def encoder_attention(kernel: Kernel, queries: Array, keys: Array, values: Array, bias: Array, lengths: Array) -> Array:
-    """[B, N, M, H] three times, the relative bias [N, M, M] and lengths [B]. Padded rows come out as anything finite."""
+    """[B, N, M, H] three times, the relative bias [N, M, M] and lengths [B]. Padded rows are finite."""
     return {"plain": _plain, "tiled": _tiled, "cudnn": _cudnn}[kernel](queries, keys, values, bias, lengths)
 
 
@@ -43,7 +43,9 @@ def _tiled(queries: Array, keys: Array, values: Array, bias: Array, lengths: Arr
 def _cudnn(queries: Array, keys: Array, values: Array, bias: Array, lengths: Array) -> Array:
     lengths = jnp.maximum(lengths, 1)  # A row with no keys is a known source of NaN.
     attended = jax.nn.dot_product_attention(
-        *(x.swapaxes(1, 2) for x in (queries, keys, values)),
+        queries.swapaxes(1, 2),
+        keys.swapaxes(1, 2),
+        values.swapaxes(1, 2),
         bias=bias[None].astype(queries.dtype),
         scale=1.0,
         query_seq_lengths=lengths,  # Left out, these would not be mapped with the rest under vmap.

@@ -48,7 +48,7 @@ def kernel_errors(kernel: Kernel, *, heads: int, head_size: int, length: int) ->
 
     @functools.partial(jax.jit, static_argnums=0)
     def outputs(kernel: Kernel, inputs: tuple, lengths: Array, cotangent: Array) -> tuple[Array, ...]:
-        attention = jax.vmap(functools.partial(encoder_attention, kernel), in_axes=(0, 0, 0, None, 0))
+        attention: Any = jax.vmap(functools.partial(encoder_attention, kernel), in_axes=(0, 0, 0, None, 0))
         attended, pullback = jax.vjp(lambda *inputs: attention(*inputs, lengths), *inputs)
         return attended * (cotangent != 0), *pullback(cotangent)  # A NaN in the padding survives the product.
 

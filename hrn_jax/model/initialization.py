@@ -36,7 +36,7 @@ def fresh_weights(architecture: Architecture, seed: int) -> HostWeights:
 
 
 def with_added_rows(table: np.ndarray, meanings: Sequence[Sequence[int]], seed: int) -> np.ndarray:
-    """Appends a row for each added token: the mean of the rows that spell its meaning, and noise to tell twins apart."""
+    """Appends a row for each added token: the mean of the rows that spell its meaning, and noise to part twins."""
     means = np.stack([table[list(tokens)].mean(axis=0) for tokens in meanings])
     noise = np.random.default_rng(seed).normal(0, 0.1 * means.std(), means.shape)
     return np.concatenate([table, (means + noise).astype(table.dtype)])

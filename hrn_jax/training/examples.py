@@ -53,8 +53,8 @@ class Examples:
             TOKENS_VERSION, corpus.fingerprint, tokenizer.fingerprint, tokenizer.first_added, questioner.chain
         )
         self._records = prepare_records("tokens", key, lambda metadata: _tokenize(corpus, questioner, metadata))
-        shapes = collections.Counter({Shape(*shape): count for shape, count in self._records.metadata["shapes"]})
-        self.sizes = Sizes(**self._records.metadata | {"shapes": shapes})
+        self.sizes = Sizes(**self._records.metadata)
+        self.sizes.shapes = collections.Counter({Shape(*shape): n for shape, n in self._records.metadata["shapes"]})
 
     def __getitem__(self, index: int) -> Example:
         fact, placeholders, questions = msgpack.unpackb(self._records[index], use_list=False)

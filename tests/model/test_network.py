@@ -17,7 +17,8 @@ from hrn_jax.model.initialization import completed
 from tests.runs import random_weights
 
 SIZES = Architecture(
-    vocabulary=40, outputs=30, width=16, hidden=24, heads=2, head_size=8, encoder_layers=2, decoder_layers=2, pooled_tokens=4
+    vocabulary=40, outputs=30, width=16, hidden=24, heads=2, head_size=8, encoder_layers=2, decoder_layers=2,
+    pooled_tokens=4
 )  # fmt: skip
 WEIGHTS = random_weights(SIZES)
 RANDOM = np.random.default_rng(1)
