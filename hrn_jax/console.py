@@ -32,12 +32,19 @@ def counting(items: Iterable[T], title: str, total: int | None) -> Iterator[T]:
         yield from bar.track(items, total=total, description=title)
 
 
+def _set_up_logging() -> None:
+    handler = _AboveProgressBars()
+    # When one of Orbax's reads or writes fails it abandons the rest, and each would be reported at length.
+    handler.addFilter(lambda record: record.name not in ("absl", "asyncio"))
+    sys.unraisablehook = lambda _: None
+    logging.getLogger().addHandler(handler)
+    log.setLevel(logging.INFO)
+
+
 def run_command(main: Callable[[], int | None]) -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    log.addHandler(_AboveProgressBars())
-    log.setLevel(logging.INFO)
-    log.propagate = False
+    _set_up_logging()
     try:
         sys.exit(main())
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.

@@ -216,8 +216,9 @@ class _Handler(BaseHTTPRequestHandler):
             case "media":
                 return self._store(self.query["name"], self.body)
             case "multipart":
-                boundary = f"\n--{self.headers.get_boundary()}".encode()
-                description, content = (part.partition(b"\n\n")[2] for part in self.body.split(boundary)[:2])
+                newline = re.search(rb"\r?\n", self.body)[0]  # Clients differ.
+                parts = self.body.split(newline + f"--{self.headers.get_boundary()}".encode())[:2]
+                description, content = (part.partition(2 * newline)[2] for part in parts)
                 return self._store(json.loads(description)["name"], content)
             case "resumable":
                 number = str(next(self.server.numbers))

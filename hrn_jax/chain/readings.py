@@ -81,7 +81,7 @@ def _choose_positions(fact: np.ndarray, subjects: Sequence[int], size: int, coun
         mentioned[passage_of[fact == subject], column] = True
     chosen = [] if mentioned[:count].any(axis=0).all() else _covering_passages(mentioned)
     if len(chosen) > count and size > 1:
-        return _choose_positions(fact, subjects, size // 2, count * 2)
+        return _choose_positions(fact, subjects, size // 2, size * count // (size // 2))
     chosen += [passage for passage in range(count) if passage not in chosen]
     return np.flatnonzero(np.isin(passage_of, chosen[:count]))
 

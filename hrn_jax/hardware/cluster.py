@@ -26,6 +26,7 @@ def joined(flags: argparse.Namespace) -> Iterator[None]:
     if not _initialize(flags):
         yield
         return
+    _keep_stdout_for_results()
     if not is_lead():
         log.setLevel(logging.ERROR)
         progress.quiet = True
@@ -59,6 +60,12 @@ def any_process(condition: bool) -> bool:
 
 def barrier() -> None:
     gather(None)
+
+
+def _keep_stdout_for_results() -> None:
+    """Gloo announces its connections on descriptor 1, which would put them among piped predictions."""
+    sys.stdout = os.fdopen(os.dup(1), "w", buffering=1, encoding="utf-8", errors="backslashreplace")
+    os.dup2(2, 1)
 
 
 def _initialize(flags: argparse.Namespace) -> bool:

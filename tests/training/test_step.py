@@ -89,7 +89,7 @@ def test_the_loss_and_gradient_are_the_papers(tmp_path, reading):
     assert any(plan.blueprint.tokenizer.unknown in question.answer for question in plan.examples[0].questions)
     gradient, losses = gradient_of(plan, next(steps_for(plan)))
     expected_loss, expected_gradient = reference(plan)
-    assert losses.total == pytest.approx(expected_loss, rel=1e-5)
+    assert float(losses.total) == pytest.approx(float(expected_loss), rel=1e-5)
     assert_same_gradient(gradient, expected_gradient)
 
 

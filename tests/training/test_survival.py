@@ -64,22 +64,19 @@ def test_a_failed_write_ends_the_run_and_leaves_the_last_checkpoint(trained, tmp
     before = snapshot(workdir / "checkpoints")
     with started(*training(workdir, "train.max_steps=40")) as process:
         resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (30_000, 30_000))  # Room for logs, but not for arrays.
-        _, stderr = process.communicate()
-    assert process.returncode == 1
-    assert "Could not write the checkpoint of step 25" in stderr and "Traceback" not in stderr
+        assert "Could not write the checkpoint of step 25" in finish(process, status=1).stderr
     assert before.items() <= snapshot(workdir / "checkpoints").items()
     assert latest(workdir)[0] == 24
 
 
 @pytest.mark.parametrize("damage", ["cut short", "one byte changed"])
-def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(trained, tmp_path, logged, damage):
+def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(trained, tmp_path, damage):
     workdir = unfinished_copy(trained, tmp_path)
     largest = max((path for path in (workdir / "checkpoints/24/weights").rglob("d/*")), key=lambda p: p.stat().st_size)
     data = bytearray(largest.read_bytes())
     data[len(data) // 2] ^= 1
     largest.write_bytes(data[:100] if damage == "cut short" else data)
-    train_here(workdir)
-    assert "checkpoints/24 is damaged" in logged()
+    assert "checkpoints/24 is damaged" in run(*training(workdir)).stderr
     assert_same_run(workdir, trained)
 
 
