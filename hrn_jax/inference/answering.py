@@ -20,6 +20,7 @@ from hrn_jax.model.fusion import Memory, Weights, weight_shapes
 from hrn_jax.model.sharding import BY_DEVICE, REPLICATED, sharded_shapes
 
 _SEQUENCES = 8  # Of a case that is read once, decoded together: forward and backward for four defendants.
+_PROMPT_TOKENS = 24  # Holds most prompts. It is doubled for longer ones, so that few programs are compiled.
 _MOST_READINGS = 64  # On one device. More would mostly be padding.
 
 
@@ -28,12 +29,13 @@ class Answerer:
         """`batch_tokens` is how many fact tokens one device holds at a time."""
         self.blueprint, self.target, self.batch_tokens = blueprint, target, batch_tokens
         self.grammar: Grammar = blueprint.grammar
-        self._sequences = _SEQUENCES if blueprint.chain.reading == "once" else 1
+        self._reads_once = blueprint.chain.reading == "once"
+        self._sequences = _SEQUENCES if self._reads_once else 1
 
     def conduct(self, weights: Weights, hearings: Sequence[Hearing]) -> None:
         """Takes the hearings through every stage of the chain."""
         hearings = [hearing for hearing in hearings if hearing.case.placeholders]
-        if self.blueprint.chain.reading == "once":
+        if self._reads_once:
             self._conduct_reading_once(weights, hearings)
         else:
             for stage in self.blueprint.chain.stages():
@@ -93,7 +95,7 @@ class Answerer:
         for row, (hearing, reading) in enumerate(rows):
             positions, is_fact = np.concatenate(reading.positions), reading.fact_mask()
             for place, question in enumerate(questions[row]):
-                answer = tokens[row, place, prompts.lengths[row, place] :].tolist()
+                answer = tokens[row, place].tolist()
                 on_fact = attention[row, place, padding[row] == 0][is_fact]
                 answer = tuple(answer[: answer.index(END) + 1])
                 hearing.record(question, Answer(answer, float(log_probability[row, place]), positions, on_fact))
@@ -101,8 +103,8 @@ class Answerer:
     def _prompts(self, asked: Sequence[tuple[int, Sequence[Question]]], size: int) -> Prompts:
         """From each reading's number of defendants and its questions."""
         longest = max((len(question.prompt) for _, questions in asked for question in questions), default=0)
-        room = round_up(longest + 1, 32) if self.blueprint.chain.reading == "once" else 1
-        tokens = np.zeros((size, self._sequences, room + self.blueprint.answer_tokens), np.int32)
+        room = _PROMPT_TOKENS * 2 ** (max(longest - 1, 0) // _PROMPT_TOKENS).bit_length() if self._reads_once else 0
+        tokens = np.zeros((size, self._sequences, 1 + room), np.int32)
         lengths, subjects, defendants = np.zeros((3, size, self._sequences), np.int32)
         starts = np.full_like(lengths, FINISHED)
         for row, (count, questions) in enumerate(asked):

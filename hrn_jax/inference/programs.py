@@ -5,16 +5,15 @@ from typing import NamedTuple
 
 import jax
 from jax import Array
-from jax.sharding import AbstractMesh, Mesh, PartitionSpec
+from jax.sharding import AbstractMesh, Mesh
 
 from hrn_jax.chain.grammar import Grammar
 from hrn_jax.model.architecture import Architecture, Execution
 from hrn_jax.model.decoding import Decoded, Prompts, decode
 from hrn_jax.model.dropout import no_dropout
 from hrn_jax.model.fusion import Memory, Weights, assemble
-from hrn_jax.model.sharding import AXIS, BY_DEVICE, REPLICATED
-
-_MEMORY = Memory(sources=PartitionSpec(None, AXIS), padding=BY_DEVICE, mentions=BY_DEVICE)  # type: ignore[arg-type]
+from hrn_jax.model.sharding import BY_DEVICE, REPLICATED
+from hrn_jax.model.stepping import by_layer
 
 
 class Target(NamedTuple):
@@ -27,9 +26,10 @@ class Target(NamedTuple):
 
 @functools.partial(jax.jit, static_argnums=0)
 def read_step(target: Target, weights: Weights, paragraphs: Array, lengths: Array) -> Memory:
-    @jax.shard_map(mesh=target.mesh, in_specs=(REPLICATED, BY_DEVICE, BY_DEVICE), out_specs=_MEMORY, check_vma=False)
+    @jax.shard_map(mesh=target.mesh, in_specs=(REPLICATED, BY_DEVICE, BY_DEVICE), out_specs=BY_DEVICE, check_vma=False)
     def on_device(weights: Weights, paragraphs: Array, lengths: Array) -> Memory:
-        return assemble(target.architecture, target.execution, weights).read(paragraphs, lengths, no_dropout())
+        model = assemble(target.architecture, target.execution, weights)
+        return by_layer(model.read(paragraphs, lengths, no_dropout()))
 
     with jax.default_matmul_precision(target.execution.matmul_precision):
         return on_device(weights, paragraphs, lengths)
@@ -39,7 +39,7 @@ def read_step(target: Target, weights: Weights, paragraphs: Array, lengths: Arra
 def decode_step(
     target: Target, answer_tokens: int, weights: Weights, grammar: Grammar, memory: Memory, prompts: Prompts
 ) -> Decoded:
-    specs = (REPLICATED, REPLICATED, _MEMORY, BY_DEVICE)
+    specs = (REPLICATED, REPLICATED, BY_DEVICE, BY_DEVICE)
 
     @jax.shard_map(mesh=target.mesh, in_specs=specs, out_specs=BY_DEVICE, check_vma=False)
     def on_device(weights: Weights, grammar: Grammar, memory: Memory, prompts: Prompts) -> Decoded:

@@ -10,14 +10,22 @@ from hrn_jax.model.tiled_attention import tiled_attention
 HIDDEN = -1e30  # Finite, so that a query with nothing to see gives no NaN.
 
 
-def attention_weights(queries: Array, keys: Array, bias: Array) -> Array:
-    """[..., T, H], [..., S, H] and a bias that is HIDDEN where a key may not be seen -> float32 [..., T, S]."""
-    logits = jnp.einsum("...th,...sh->...ts", queries, keys, preferred_element_type=jnp.float32)
-    return jax.nn.softmax(logits + bias)
-
-
 def attend(queries: Array, keys: Array, values: Array, bias: Array) -> Array:
-    return attention_weights(queries, keys, bias).astype(values.dtype) @ values
+    """[..., T, H], [..., S, H] twice, and a bias [..., T, S] that is HIDDEN where a key may not be seen."""
+    logits = jnp.matmul(queries, keys.mT, preferred_element_type=jnp.float32)
+    return jax.nn.softmax(logits + bias).astype(values.dtype) @ values
+
+
+def attend_to_source(queries: Array, keys: Array, values: Array, padding: Array) -> tuple[Array, Array]:
+    """A few queries [B, N, T, H] on many keys [B, N, S, H] and values [B, N, H, S]. Also gives weights [B, T, S].
+
+    Both products have their large operand first: a CPU repacks the second one, which would be most of the work.
+    """
+    logits = jnp.matmul(keys, queries.mT, preferred_element_type=jnp.float32) + padding[:, None, :, None]
+    weights = jnp.exp(logits - jax.lax.stop_gradient(logits).max(axis=-2, keepdims=True))
+    total = weights.sum(axis=-2, keepdims=True)
+    attended = jnp.matmul(values, weights.astype(values.dtype), preferred_element_type=jnp.float32) / total
+    return attended.mT.astype(values.dtype), (weights / total).sum(axis=1).mT
 
 
 def hide_padding(lengths: Array, size: int) -> Array:

@@ -1,4 +1,4 @@
-"""Greedy decoding on the device, with cached keys and values, steered by a grammar."""
+"""Greedy decoding on the device, steered by a grammar."""
 
 import functools
 from collections.abc import Callable
@@ -11,55 +11,27 @@ from jax import Array
 from hrn_jax.chain.grammar import FINISHED, Grammar
 from hrn_jax.model.fusion import FusionInDecoder, Memory
 from hrn_jax.model.steering import Cursor, advance, allowed_pieces
-from hrn_jax.model.t5 import KeysAndValues
+from hrn_jax.model.stepping import Caches, Stepper
 
 
 class Prompts(NamedTuple):
-    tokens: Any  # [B, Q, T]: the start token, the prompt, and zeros where the answer will go
+    tokens: Any  # [B, Q, P]: the start token, the prompt and padding
     lengths: Any  # [B, Q], with the start token
     subjects: Any  # [B, Q]
-    starts: Any  # [B, Q] states of the grammar; FINISHED for a spare place
+    starts: Any  # [B, Q] states of the grammar; FINISHED for a spare place, and those come last
     defendants: Any  # [B, Q] how many placeholders the answer may use
 
 
 class Decoded(NamedTuple):
-    tokens: Array  # [B, Q, T]: the prompts, followed by their answers
+    tokens: Array  # [B, Q, A]; those after the end token mean nothing
     log_probability: Array  # [B, Q], before the grammar's mask, up to and including the end token
     attention: Array  # [B, Q, S], summed over layers, heads and the answer's tokens
 
 
-class Stepper:
-    """Runs the decoder one position at a time."""
-
-    def __init__(self, model: FusionInDecoder, memory: Memory, subjects: Array, length: int) -> None:
-        self.model, self.memory, self.subjects, self.length = model, memory, subjects, length
-        self.bias = model.decoder.causal_bias(length)
-        # Sliced and cast here, or the loop would copy every weight at every position.
-        self.layers = [_layer(model.decoder.layers, i, model.execution.dtype) for i in range(model.decoder.depth)]
-        self.sources = [KeysAndValues(*pair) for pair in zip(*memory.sources, strict=True)]
-
-    def empty_caches(self) -> list[KeysAndValues]:
-        readings, heads, _, head_size = self.sources[0].keys.shape
-        empty = jnp.zeros((readings, heads, self.subjects.shape[1], self.length, head_size), self.model.execution.dtype)
-        return [KeysAndValues(empty, empty) for _ in self.layers]
-
-    def __call__(
-        self, tokens: Array, position: Array, caches: list[KeysAndValues]
-    ) -> tuple[Array, list[KeysAndValues], Array]:
-        """Tokens [B, Q] -> the next position's logits [B, Q, V], the caches, and cross-attention [B, Q, S]."""
-        x = self.model.embed_for_decoder(tokens, self.subjects, self.memory)
-        bias = self.bias[:, position, None, None, :]
-        updated, attention = [], jnp.zeros(())
-        for layer, cache, source in zip(self.layers, caches, self.sources, strict=True):
-            x, cache, weights = layer.step(x, position, cache, bias, source, self.memory.padding)
-            updated.append(cache)
-            attention += weights.sum(axis=1)
-        return self.model.logits(self.model.decoder.norm(x, "float32")), updated, attention
-
-
 class _Progress(NamedTuple):
-    position: Array
-    caches: list[KeysAndValues]
+    written: Array
+    previous: Array  # [B, Q] tokens
+    caches: Caches
     cursors: Cursor
     decoded: Decoded
 
@@ -67,48 +39,49 @@ class _Progress(NamedTuple):
 def decode(
     model: FusionInDecoder, memory: Memory, prompts: Prompts, grammar: Grammar, *, answer_tokens: int
 ) -> Decoded:
-    """All sequences move in step. One whose prompt has not ended is fed its next token instead of choosing."""
-    stepper = Stepper(model, memory, prompts.subjects, prompts.tokens.shape[-1])
+    stepper = Stepper(model, memory, prompts.subjects, prompts.tokens.shape[-1] + answer_tokens)
     has_full_head = model.architecture.outputs > len(grammar.pieces)
+    prompt_ends, places = jnp.maximum(prompts.lengths - 1, 0), prompts.starts.shape
 
     def step(progress: _Progress) -> _Progress:
-        position, caches, cursors, (tokens, log_probability, attention) = progress
-        logits, caches, weights = stepper(tokens[..., position], position, caches)
+        written, previous, caches, cursors, (tokens, log_probability, attention) = progress
+        logits, caches, weights = stepper(previous, prompt_ends + written, caches)
         scores = jax.nn.log_softmax(logits)
         scores = scores[..., grammar.pieces] if has_full_head else scores
-        answering = (position + 1 >= prompts.lengths) & (cursors.state != FINISHED)
-        cursors, piece, score = _for_each(functools.partial(_choose, grammar))(
-            cursors, scores, prompts.defendants, answering
-        )
-        following = jnp.where(answering, grammar.pieces[piece], tokens[..., position + 1])
+        answering = cursors.state != FINISHED
+        cursors, chosen, score = _for_each(functools.partial(_choose, grammar))(cursors, scores, prompts.defendants)
         decoded = Decoded(
-            tokens.at[..., position + 1].set(following),
+            tokens.at[..., written].set(chosen),
             log_probability + jnp.where(answering, score, 0),
             attention + jnp.where(answering[..., None], weights, 0),
         )
-        return _Progress(position + 1, caches, cursors, decoded)
+        return _Progress(written + 1, chosen, caches, cursors, decoded)
 
-    places = prompts.starts.shape
-    cursors = _for_each(
-        lambda start: Cursor(start, jnp.asarray(grammar.unused), jnp.int32(-1), jnp.int32(answer_tokens))
+    def first_cursor(state: Array) -> Cursor:
+        return Cursor(state, jnp.asarray(grammar.unused), jnp.int32(-1), jnp.int32(answer_tokens))
+
+    start = _Progress(
+        written=jnp.int32(0),
+        previous=jnp.take_along_axis(prompts.tokens, prompt_ends[..., None], axis=-1)[..., 0],
+        caches=stepper.prefill(prompts.tokens[..., :-1], count=(prompts.starts != FINISHED).sum(axis=1).max()),
+        cursors=_for_each(first_cursor)(prompts.starts),
+        decoded=Decoded(
+            jnp.zeros((*places, answer_tokens), jnp.int32),
+            jnp.zeros(places),
+            jnp.zeros((*places, memory.padding.shape[1])),
+        ),
     )
-    nothing_yet = Decoded(prompts.tokens, jnp.zeros(places), jnp.zeros((*places, memory.padding.shape[1])))
-    start = _Progress(jnp.int32(0), stepper.empty_caches(), cursors(prompts.starts), nothing_yet)
     return jax.lax.while_loop(lambda progress: jnp.any(progress.cursors.state != FINISHED), step, start).decoded
 
 
-def _choose(
-    grammar: Grammar, cursor: Cursor, scores: Array, defendants: Array, answering: Array
-) -> tuple[Cursor, Array, Array]:
+def _choose(grammar: Grammar, cursor: Cursor, scores: Array, defendants: Array) -> tuple[Cursor, Array, Array]:
+    """The best token that the grammar allows, with the cursor after it and its score."""
     # nan_to_num keeps an allowed piece above a forbidden one whatever the weights, so the loop always ends.
     piece = jnp.argmax(jnp.where(allowed_pieces(grammar, cursor, defendants), jnp.nan_to_num(scores), -jnp.inf))
-    moved = jax.tree.map(functools.partial(jnp.where, answering), advance(grammar, cursor, piece), cursor)
-    return moved, piece, scores[piece]
+    unless_finished = functools.partial(jnp.where, cursor.state != FINISHED)
+    moved = jax.tree.map(unless_finished, advance(grammar, cursor, piece), cursor)
+    return moved, jnp.asarray(grammar.pieces[piece]), scores[piece]
 
 
 def _for_each(function: Callable) -> Callable:
     return jax.vmap(jax.vmap(function))
-
-
-def _layer(layers: Any, index: int, dtype: str) -> Any:
-    return jax.tree.map(lambda stacked: stacked[index].astype(dtype if stacked.ndim == 3 else stacked.dtype), layers)

@@ -1,7 +1,7 @@
 """Fusion-in-Decoder: each paragraph is encoded on its own, and the decoder attends to all of them at once."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +20,7 @@ Weights = dict[str, Array]  # By dotted name, such as "encoder.layers.attention.
 class Memory(NamedTuple):
     """All that the decoder needs of a reading. Its sequences share it."""
 
-    sources: KeysAndValues  # [layers, B, N, S, H]
+    sources: Any  # Keys [layers, B, N, S, H] and values [layers, B, N, H, S].
     padding: Array  # [B, S], a bias
     mentions: Array | None  # [B, pooled tokens, D], the mean encoding of each
 
@@ -51,7 +51,8 @@ class FusionInDecoder(nnx.Module):
             return jax.lax.collapse(x.reshape(len(x), readings, count, *x.shape[2:]).swapaxes(2, 3), 3, 5)
 
         padding = hide_padding(lengths, size).reshape(readings, -1)
-        return Memory(jax.tree.map(fuse, sources), padding, self._pool_mentions(paragraphs, encodings))
+        fused = KeysAndValues(fuse(sources.keys), fuse(sources.values).mT)
+        return Memory(fused, padding, self._pool_mentions(paragraphs, encodings))
 
     def __call__(self, memory: Memory, tokens: Array, segments: Array, subjects: Array, dropout: Dropout) -> Array:
         """Teacher-forced logits [B, T, V] for a row of packed sequences; the other arguments are [B, T]."""

@@ -9,7 +9,7 @@ from flax import nnx
 from jax import Array
 
 from hrn_jax.model.architecture import Architecture, Execution
-from hrn_jax.model.attention import HIDDEN, attend, attention_weights, encoder_attention
+from hrn_jax.model.attention import HIDDEN, attend, attend_to_source, encoder_attention
 from hrn_jax.model.dropout import Dropout, no_dropout
 from hrn_jax.model.layers import Attention, FeedForward, RMSNorm
 from hrn_jax.model.relative_bias import RelativeBias
@@ -41,33 +41,33 @@ class DecoderLayer(nnx.Module):
 
     def __call__(
         self, x: Array, bias: Array, source: KeysAndValues, padding: Array, dropout: Dropout, dtype: str
-    ) -> Array:
-        """Whole sequences at once: x is [B, T, D]."""
+    ) -> tuple[Array, KeysAndValues]:
+        """Whole sequences at once: x is [B, T, D]. Also gives their own keys and values."""
         normed = self.attention.norm(x, dtype)
-        attended = attend(self.attention.queries(normed), *self.attention.keys_and_values(normed, dropout.at(0)), bias)
-        x = x + dropout.at(1).features(self.attention.merge_heads(attended))
-        return self._consult_source(x, source, padding, dropout, dtype)[0]
+        own = KeysAndValues(*self.attention.keys_and_values(normed, dropout.at(0)))
+        x = x + dropout.at(1).features(self.attention.merge_heads(attend(self.attention.queries(normed), *own, bias)))
+        return self._consult_source(x, source, padding, dropout, dtype)[0], own
 
     def step(
-        self, x: Array, position: Array, cache: KeysAndValues, bias: Array, source: KeysAndValues, padding: Array
+        self, x: Array, positions: Array, cache: KeysAndValues, bias: Array, source: KeysAndValues, padding: Array
     ) -> tuple[Array, KeysAndValues, Array]:
         """One position of Q sequences: x is [B, Q, D] and the cache [B, N, Q, T, H]. Also gives cross-attention."""
         dtype = cache.keys.dtype.name
         normed = self.attention.norm(x, dtype)
-        key, value = self.attention.keys_and_values(normed, no_dropout())
-        cache = KeysAndValues(cache.keys.at[..., position, :].set(key), cache.values.at[..., position, :].set(value))
+        place = (jnp.arange(x.shape[0])[:, None], slice(None), jnp.arange(x.shape[1]), positions)  # [B, Q, N, H]
+        own = KeysAndValues(*self.attention.keys_and_values(normed, no_dropout()))
+        cache = jax.tree.map(lambda cached, new: cached.at[place].set(new.swapaxes(1, 2)), cache, own)
         attended = attend(self.attention.queries(normed)[..., None, :], *cache, bias)[..., 0, :]
-        x, weights = self._consult_source(
-            x + self.attention.merge_heads(attended), source, padding, no_dropout(), dtype
-        )
+        x = x + self.attention.merge_heads(attended)
+        x, weights = self._consult_source(x, source, padding, no_dropout(), dtype)
         return x, cache, weights
 
     def _consult_source(
         self, x: Array, source: KeysAndValues, padding: Array, dropout: Dropout, dtype: str
     ) -> tuple[Array, Array]:
         queries = self.cross_attention.queries(self.cross_attention.norm(x, dtype))
-        weights = attention_weights(queries, source.keys, padding[:, None, None, :])  # [B, N, T, S]
-        x = x + dropout.at(2).features(self.cross_attention.merge_heads(weights.astype(dtype) @ source.values))
+        attended, weights = attend_to_source(queries, *source, padding)
+        x = x + dropout.at(2).features(self.cross_attention.merge_heads(attended))
         return self.feed_forward(x, dropout.at(3), dtype), weights
 
 
@@ -103,7 +103,7 @@ class Decoder(nnx.Module):
         bias = self.causal_bias(x.shape[1]) + jnp.where(same_sequence, 0, HIDDEN)
 
         def apply(x: Array, layer: DecoderLayer, index: Array, source: KeysAndValues) -> Array:
-            return layer(x, bias, source, padding, dropout.at(0).at(index), execution.dtype)
+            return layer(x, bias, source, padding, dropout.at(0).at(index), execution.dtype)[0]
 
         x = _through_layers(apply, dropout.at(1).features(x), (self.layers, jnp.arange(self.depth), sources), execution)
         return dropout.at(2).features(self.norm(x, "float32"))

@@ -9,11 +9,11 @@ import pytest
 
 from hrn_jax.model import attention
 from hrn_jax.model.architecture import Architecture, Execution
-from hrn_jax.model.decoding import Stepper
 from hrn_jax.model.dropout import Dropout, no_dropout
 from hrn_jax.model.execution import checked_kernel
 from hrn_jax.model.fusion import assemble
 from hrn_jax.model.initialization import completed
+from hrn_jax.model.stepping import Stepper, by_layer
 from tests.runs import random_weights
 
 SIZES = Architecture(
@@ -40,21 +40,26 @@ def _logits(sizes, weights, paragraphs, lengths, tokens, segments, subjects, dro
     return model(model.read(paragraphs, lengths, dropout), tokens, segments, subjects, dropout)
 
 
-def test_stepwise_logits_equal_teacher_forced_logits():
+def test_stepwise_logits_after_prompts_of_unequal_length_equal_teacher_forced_logits():
+    pairs, ends = np.stack([TOKENS, TOKENS[:, ::-1]], axis=1), np.array([[0, 8], [5, 3]])  # Two share each reading.
+
     @jax.jit
     def stepwise(weights):
         model = assemble(SIZES, Execution(), weights)
         memory = model.read(jnp.asarray(PARAGRAPHS), jnp.asarray(LENGTHS), no_dropout())
-        stepper = Stepper(model, memory, SUBJECTS[:, :2], 20)
-        pairs = jnp.stack([TOKENS, TOKENS[:, ::-1]], axis=1)  # A second sequence shares each reading.
+        stepper = Stepper(model, by_layer(memory), jnp.asarray(SUBJECTS[:, :2]), 20)
 
-        def step(caches, position):
-            scores, caches, _ = stepper(pairs[..., position], position, caches)
-            return caches, scores[:, 0]
+        def step(caches, positions):
+            scores, caches, _ = stepper(jnp.take_along_axis(pairs, positions[..., None], -1)[..., 0], positions, caches)
+            return caches, scores
 
-        return jax.lax.scan(step, stepper.empty_caches(), jnp.arange(20))[1].swapaxes(0, 1)
+        prompts = jnp.where(np.arange(8) < ends[..., None], pairs[..., :8], 0)
+        return jax.lax.scan(step, stepper.prefill(prompts, 2), ends + np.arange(12)[:, None, None])[1]
 
-    np.testing.assert_allclose(stepwise(WEIGHTS), logits(), atol=2e-5)
+    found = stepwise(WEIGHTS)
+    for (reading, place), end in np.ndenumerate(ends):
+        expected = logits(pairs[:, place])[reading, end : end + 12]
+        np.testing.assert_allclose(found[:, reading, place], expected, atol=2e-5)
 
 
 def test_no_packed_sequence_sees_another():
