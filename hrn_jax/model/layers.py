@@ -1,5 +1,7 @@
 """The blocks of a T5 v1.1 layer. Weights start as zeros: they come from a file or from `initialization`."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from flax import nnx
@@ -11,6 +13,11 @@ from hrn_jax.model.dropout import Dropout
 
 def project(x: Array, kernel: nnx.Param) -> Array:
     return x @ kernel[...].astype(x.dtype)
+
+
+@functools.partial(jax.checkpoint, prevent_cse=False)  # Its gradient would otherwise keep seven arrays of this size.
+def _gated_gelu(gate: Array, up: Array) -> Array:
+    return jax.nn.gelu(gate, approximate=True) * up
 
 
 class RMSNorm(nnx.Module):
@@ -57,5 +64,5 @@ class FeedForward(nnx.Module):
 
     def __call__(self, x: Array, dropout: Dropout, dtype: str) -> Array:
         normed = self.norm(x, dtype)
-        hidden = jax.nn.gelu(project(normed, self.gate), approximate=True) * project(normed, self.up)
+        hidden = _gated_gelu(project(normed, self.gate), project(normed, self.up))
         return x + dropout.at(0).features(project(dropout.at(1).features(hidden), self.output))
