@@ -42,12 +42,13 @@ def predictor(plan: Plan) -> tuple[Callable[[], None], float]:
     """Prediction compiles as it meets shapes, so this makes a first pass to compile and keeps its compile time."""
     blueprint, compiling = plan.blueprint, []
     execution = choose_execution(blueprint.architecture, blueprint.chain.paragraph_tokens, "auto", jax.devices()[0])
-    model = Predictor(blueprint, jax.device_put(plan.origin.weights(blueprint, 0)), execution)
-    model.answerer.grammar = _countdown(blueprint.grammar, blueprint.answer_tokens)
+    weights = jax.device_put(plan.origin.weights(blueprint, 0))
+    vars(blueprint)["grammar"] = _countdown(blueprint.grammar, blueprint.answer_tokens)
+    model = Predictor(blueprint, weights, execution)
 
     def one_pass() -> None:
         hearings = [_GoldHearing(case, blueprint.questioner) for case in plan.splits.train]
-        model.answerer.conduct(model.weights, hearings)
+        model.answerer.conduct(model.loaded, hearings)
         assert sum(hearing.answered for hearing in hearings) == plan.order.per_epoch
 
     jax.monitoring.register_event_duration_secs_listener(

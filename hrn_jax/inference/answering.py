@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from hrn_jax.chain.grammar import FINISHED, Grammar
+from hrn_jax.chain.grammar import FINISHED
 from hrn_jax.chain.questions import Question
 from hrn_jax.chain.readings import Reading, read_for_question, read_once
 from hrn_jax.chain.shapes import Shape, group_by_shape, round_up
@@ -14,7 +14,7 @@ from hrn_jax.chain.tokenizer import END
 from hrn_jax.hardware.devices import memory_needed
 from hrn_jax.inference.blueprint import Blueprint
 from hrn_jax.inference.hearing import Answer, Hearing
-from hrn_jax.inference.programs import Target, decode_step, read_step
+from hrn_jax.inference.programs import Loaded, Target, decode_step, layers_step, read_step
 from hrn_jax.model.decoding import Prompts
 from hrn_jax.model.fusion import Memory, Weights, weight_shapes
 from hrn_jax.model.sharding import BY_DEVICE, REPLICATED, sharded_shapes
@@ -28,69 +28,73 @@ class Answerer:
     def __init__(self, blueprint: Blueprint, target: Target, batch_tokens: int) -> None:
         """`batch_tokens` is how many fact tokens one device holds at a time."""
         self.blueprint, self.target, self.batch_tokens = blueprint, target, batch_tokens
-        self.grammar: Grammar = blueprint.grammar
         self._reads_once = blueprint.chain.reading == "once"
         self._sequences = _SEQUENCES if self._reads_once else 1
 
-    def conduct(self, weights: Weights, hearings: Sequence[Hearing]) -> None:
+    def load(self, weights: Weights) -> Loaded:
+        """From weights that each device holds whole."""
+        grammar = jax.device_put(self.blueprint.grammar, jax.NamedSharding(self.target.mesh, REPLICATED))
+        return Loaded(weights, layers_step(self.target, weights), grammar)
+
+    def conduct(self, loaded: Loaded, hearings: Sequence[Hearing]) -> None:
         """Takes the hearings through every stage of the chain."""
         hearings = [hearing for hearing in hearings if hearing.case.placeholders]
         if self._reads_once:
-            self._conduct_reading_once(weights, hearings)
+            self._conduct_reading_once(loaded, hearings)
         else:
             for stage in self.blueprint.chain.stages():
-                self._ask_reading_each(weights, [(h, question) for h in hearings for question in h.questions(stage)])
+                self._ask_reading_each(loaded, [(h, question) for h in hearings for question in h.questions(stage)])
 
     def trace_largest(self) -> tuple[jax.stages.Traced, jax.stages.Traced]:
         """Both programs, traced for the longest facts, with no arrays needed."""
         chain, mesh = self.blueprint.chain, self.target.mesh
         shape = Shape(chain.paragraphs, chain.paragraph_tokens)
         size = self._batch_size(shape)
-        weights, grammar = sharded_shapes((weight_shapes(self.target.architecture), self.grammar), mesh, REPLICATED)
+        weights: Any = weight_shapes(self.target.architecture)
+        loaded = Loaded(weights, layers_step.eval_shape(self.target, weights), self.blueprint.grammar)
+        loaded = sharded_shapes(loaded, mesh, REPLICATED)
         inputs = sharded_shapes((*_paragraph_arrays([], size, shape), self._prompts([], size)), mesh, BY_DEVICE)
-        reader = read_step.trace(self.target, weights, *inputs[:2])
-        return reader, decode_step.trace(
-            self.target, self.blueprint.answer_tokens, weights, grammar, reader.out_info, inputs[2]
-        )
+        reader = read_step.trace(self.target, loaded.weights, *inputs[:2])
+        return reader, decode_step.trace(self.target, self.blueprint.answer_tokens, loaded, reader.out_info, inputs[2])
 
     def most_memory(self) -> int:
         return max(memory_needed(traced.lower().compile()) for traced in self.trace_largest())
 
-    def _conduct_reading_once(self, weights: Weights, hearings: Sequence[Hearing]) -> None:
+    def _conduct_reading_once(self, loaded: Loaded, hearings: Sequence[Hearing]) -> None:
         chain = self.blueprint.chain
         readings = [read_once(h.case.fact, list(h.case.placeholders.values()), (), chain) for h in hearings]
-        for members, memory in self._read(weights, readings):
+        for members, memory in self._read(loaded, readings):
             for stage in chain.stages():
                 waiting = [hearings[member].questions(stage) for member in members]
                 while any(waiting):
                     asked, waiting = [q[: self._sequences] for q in waiting], [q[self._sequences :] for q in waiting]
-                    self._answer(weights, memory, [(hearings[m], readings[m]) for m in members], asked)
+                    self._answer(loaded, memory, [(hearings[m], readings[m]) for m in members], asked)
 
-    def _ask_reading_each(self, weights: Weights, asked: Sequence[tuple[Hearing, Question]]) -> None:
+    def _ask_reading_each(self, loaded: Loaded, asked: Sequence[tuple[Hearing, Question]]) -> None:
         readings = [read_for_question(h.case.fact, question, self.blueprint.chain) for h, question in asked]
-        for members, memory in self._read(weights, readings):
+        for members, memory in self._read(loaded, readings):
             rows = [(asked[member][0], readings[member]) for member in members]
-            self._answer(weights, memory, rows, [reading.questions for _, reading in rows])
+            self._answer(loaded, memory, rows, [reading.questions for _, reading in rows])
 
-    def _read(self, weights: Weights, readings: Sequence[Reading]) -> Iterator[tuple[list[int], Memory]]:
+    def _read(self, loaded: Loaded, readings: Sequence[Reading]) -> Iterator[tuple[list[int], Memory]]:
         shapes = [reading.shape for reading in readings]
         for shape, members in group_by_shape(shapes, {shape: self._batch_size(shape) for shape in shapes}):
             size = self._batch_size(shape)
             while size >= 4 * round_up(len(members), self.target.mesh.size):  # A lone case does not pay for a batch.
                 size = round_up(size // 4, self.target.mesh.size)
             arrays = _paragraph_arrays([readings[member] for member in members], size, shape)
-            yield members, read_step(self.target, weights, *arrays)
+            yield members, read_step(self.target, loaded.weights, *arrays)
 
     def _answer(
         self,
-        weights: Weights,
+        loaded: Loaded,
         memory: Memory,
         rows: Sequence[tuple[Hearing, Reading]],
         questions: Sequence[Sequence[Question]],
     ) -> None:
         asked = [(len(hearing.case.placeholders), row) for (hearing, _), row in zip(rows, questions, strict=True)]
         prompts = self._prompts(asked, len(memory.padding))
-        decoded = decode_step(self.target, self.blueprint.answer_tokens, weights, self.grammar, memory, prompts)
+        decoded = decode_step(self.target, self.blueprint.answer_tokens, loaded, memory, prompts)
         (tokens, log_probability, attention), padding = jax.device_get((decoded, memory.padding))
         for row, (hearing, reading) in enumerate(rows):
             positions, is_fact = np.concatenate(reading.positions), reading.fact_mask()
@@ -111,7 +115,7 @@ class Answerer:
             for place, (task, subject, prompt, _) in enumerate(questions):
                 tokens[row, place, 1 : len(prompt) + 1] = prompt
                 lengths[row, place], subjects[row, place] = len(prompt) + 1, subject
-                starts[row, place], defendants[row, place] = self.grammar.starts[task], count
+                starts[row, place], defendants[row, place] = self.blueprint.grammar.starts[task], count
         return Prompts(tokens, lengths, subjects, starts, defendants)
 
     def _batch_size(self, shape: Shape) -> int:

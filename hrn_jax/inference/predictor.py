@@ -21,7 +21,8 @@ from hrn_jax.scoring.calibration import Calibration
 
 # Cases are sorted by length within a chunk. Its size for each device bounds memory, whatever the file's size.
 _CHUNK_CASES, _CHUNK_CHARACTERS = 256, 2_000_000
-_CPU_BATCH_TOKENS = 8192  # Enough to share each decoding step's pass over the weights; more falls out of the cache.
+# Enough questions to share each decoding step's pass over the weights. On a CPU, more would only add padding.
+_CPU_BATCH_TOKENS = {"per_question": 8192, "once": 1536}
 
 
 class Predictor:
@@ -30,7 +31,7 @@ class Predictor:
     ) -> None:
         self.blueprint, self.calibration = blueprint, calibration
         self.answerer = local_answerer(blueprint, execution)
-        self.weights = replicate_locally(weights, make_mesh(jax.local_devices()))
+        self.loaded = self.answerer.load(replicate_locally(weights, make_mesh(jax.local_devices())))
 
     def predict(self, fact: str, defendants: Sequence[str], *, explain: bool = False) -> Prediction:
         """`explain` adds the decoder's attention to each sentence, and the parts of the fact that were not read."""
@@ -55,14 +56,16 @@ class Predictor:
         processes = jax.process_count()
         share = cases[jax.process_index() :: processes]
         hearings = [Hearing(case, self.blueprint.questioner, gold_first_level=gold_first_level) for case in share]
-        self.answerer.conduct(self.weights, hearings)
+        self.answerer.conduct(self.loaded, hearings)
         shares = cluster.gather([calibrated(h.prediction(explain=explain), self.calibration) for h in hearings])
         return [shares[index % processes][index // processes] for index in range(len(cases))]
 
 
 def local_answerer(blueprint: Blueprint, execution: Execution) -> Answerer:
     device, architecture = jax.local_devices()[0], blueprint.architecture
-    tokens = _CPU_BATCH_TOKENS if is_cpu(device) else batch_tokens(blueprint, total_memory(device))
+    tokens = (
+        _CPU_BATCH_TOKENS[blueprint.chain.reading] if is_cpu(device) else batch_tokens(blueprint, total_memory(device))
+    )
     return Answerer(blueprint, Target(architecture, execution, make_mesh(jax.local_devices())), tokens)
 
 

@@ -1,4 +1,4 @@
-"""The two compiled programs of prediction. Each device runs them on its own readings."""
+"""The compiled programs of prediction. Each device runs them on its own readings."""
 
 import functools
 from typing import NamedTuple
@@ -13,7 +13,8 @@ from hrn_jax.model.decoding import Decoded, Prompts, decode
 from hrn_jax.model.dropout import no_dropout
 from hrn_jax.model.fusion import Memory, Weights, assemble
 from hrn_jax.model.sharding import BY_DEVICE, REPLICATED
-from hrn_jax.model.stepping import by_layer
+from hrn_jax.model.stepping import Stepper, by_layer, decoder_layers
+from hrn_jax.model.t5 import DecoderLayer
 
 
 class Target(NamedTuple):
@@ -22,6 +23,14 @@ class Target(NamedTuple):
     architecture: Architecture
     execution: Execution
     mesh: Mesh | AbstractMesh
+
+
+class Loaded(NamedTuple):
+    """What stays on each device from one batch to the next."""
+
+    weights: Weights
+    layers: list[DecoderLayer]  # From `layers_step`.
+    grammar: Grammar
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -35,16 +44,18 @@ def read_step(target: Target, weights: Weights, paragraphs: Array, lengths: Arra
         return on_device(weights, paragraphs, lengths)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def decode_step(
-    target: Target, answer_tokens: int, weights: Weights, grammar: Grammar, memory: Memory, prompts: Prompts
-) -> Decoded:
-    specs = (REPLICATED, REPLICATED, BY_DEVICE, BY_DEVICE)
+@functools.partial(jax.jit, static_argnums=0)
+def layers_step(target: Target, weights: Weights) -> list[DecoderLayer]:
+    return decoder_layers(assemble(target.architecture, target.execution, weights))
 
-    @jax.shard_map(mesh=target.mesh, in_specs=specs, out_specs=BY_DEVICE, check_vma=False)
-    def on_device(weights: Weights, grammar: Grammar, memory: Memory, prompts: Prompts) -> Decoded:
-        model = assemble(target.architecture, target.execution, weights)
-        return decode(model, memory, prompts, grammar, answer_tokens=answer_tokens)
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def decode_step(target: Target, answer_tokens: int, loaded: Loaded, memory: Memory, prompts: Prompts) -> Decoded:
+    @jax.shard_map(mesh=target.mesh, in_specs=(REPLICATED, BY_DEVICE, BY_DEVICE), out_specs=BY_DEVICE, check_vma=False)
+    def on_device(loaded: Loaded, memory: Memory, prompts: Prompts) -> Decoded:
+        model = assemble(target.architecture, target.execution, loaded.weights)
+        stepper = Stepper(model, loaded.layers, memory, prompts.subjects, prompts.tokens.shape[-1] + answer_tokens)
+        return decode(stepper, prompts, loaded.grammar, answer_tokens=answer_tokens)
 
     with jax.default_matmul_precision(target.execution.matmul_precision):
-        return on_device(weights, grammar, memory, prompts)
+        return on_device(loaded, memory, prompts)

@@ -1,5 +1,7 @@
 """Attention as T5 defines it, with no 1/√d, and the kernels that compute it for the encoder."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -25,7 +27,8 @@ def attend_to_source(queries: Array, keys: Array, values: Array, padding: Array)
     weights = jnp.exp(logits - jax.lax.stop_gradient(logits).max(axis=-2, keepdims=True))
     total = weights.sum(axis=-2, keepdims=True)
     attended = jnp.matmul(values, weights.astype(values.dtype), preferred_element_type=jnp.float32) / total
-    return attended.mT.astype(values.dtype), (weights / total).sum(axis=1).mT
+    over_heads = functools.reduce(jnp.add, jnp.unstack(weights / total, axis=1))  # A CPU is slow to sum this axis.
+    return attended.mT.astype(values.dtype), over_heads.mT
 
 
 def hide_padding(lengths: Array, size: int) -> Array:

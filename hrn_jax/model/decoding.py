@@ -9,7 +9,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from hrn_jax.chain.grammar import FINISHED, Grammar
-from hrn_jax.model.fusion import FusionInDecoder, Memory
 from hrn_jax.model.steering import Cursor, advance, allowed_pieces
 from hrn_jax.model.stepping import Caches, Stepper
 
@@ -36,11 +35,8 @@ class _Progress(NamedTuple):
     decoded: Decoded
 
 
-def decode(
-    model: FusionInDecoder, memory: Memory, prompts: Prompts, grammar: Grammar, *, answer_tokens: int
-) -> Decoded:
-    stepper = Stepper(model, memory, prompts.subjects, prompts.tokens.shape[-1] + answer_tokens)
-    has_full_head = model.architecture.outputs > len(grammar.pieces)
+def decode(stepper: Stepper, prompts: Prompts, grammar: Grammar, *, answer_tokens: int) -> Decoded:
+    has_full_head = stepper.model.architecture.outputs > len(grammar.pieces)
     prompt_ends, places = jnp.maximum(prompts.lengths - 1, 0), prompts.starts.shape
 
     def step(progress: _Progress) -> _Progress:
@@ -68,7 +64,7 @@ def decode(
         decoded=Decoded(
             jnp.zeros((*places, answer_tokens), jnp.int32),
             jnp.zeros(places),
-            jnp.zeros((*places, memory.padding.shape[1])),
+            jnp.zeros((*places, stepper.memory.padding.shape[1])),
         ),
     )
     return jax.lax.while_loop(lambda progress: jnp.any(progress.cursors.state != FINISHED), step, start).decoded

@@ -1,6 +1,6 @@
 """Runs the decoder a token at a time, with cached keys and values, for the Q sequences of each reading."""
 
-from typing import Any
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -8,23 +8,32 @@ from jax import Array
 
 from hrn_jax.model.dropout import no_dropout
 from hrn_jax.model.fusion import FusionInDecoder, Memory
-from hrn_jax.model.t5 import KeysAndValues
+from hrn_jax.model.t5 import DecoderLayer, KeysAndValues
 
 Caches = list[KeysAndValues]  # For each layer, [B, N, Q, T, H].
 
 
 def by_layer(memory: Memory) -> Memory:
-    """With a list of each layer's sources. A slice is a copy, so it is made once and not for every question."""
+    """With a list of each layer's sources."""
     return memory._replace(sources=[KeysAndValues(*pair) for pair in zip(*memory.sources, strict=True)])
 
 
+def decoder_layers(model: FusionInDecoder) -> list[DecoderLayer]:
+    """Each layer on its own, with its matrices in the precision of the products."""
+
+    def take(index: int, stacked: Array) -> Array:
+        return stacked[index].astype(model.execution.dtype if stacked.ndim == 3 else stacked.dtype)
+
+    return [jax.tree.map(functools.partial(take, i), model.decoder.layers) for i in range(model.decoder.depth)]
+
+
 class Stepper:
-    def __init__(self, model: FusionInDecoder, memory: Memory, subjects: Array, length: int) -> None:
-        """`memory` is `by_layer`."""
-        self.model, self.memory, self.subjects, self.length = model, memory, subjects, length
+    def __init__(
+        self, model: FusionInDecoder, layers: list[DecoderLayer], memory: Memory, subjects: Array, length: int
+    ) -> None:
+        """Takes `decoder_layers` and a memory `by_layer`: slicing copies, so it is not done for every question."""
+        self.model, self.layers, self.memory, self.subjects, self.length = model, layers, memory, subjects, length
         self.bias, self.dtype = model.decoder.causal_bias(length), model.execution.dtype
-        # Sliced and cast here, or the loop would copy every weight at every position.
-        self.layers = [_layer(model.decoder.layers, index, self.dtype) for index in range(model.decoder.depth)]
 
     def prefill(self, prompts: Array, count: Array | int) -> Caches:
         """Caches for prompts [B, Q, P], of which the first `count` are used. Steps overwrite their padding."""
@@ -53,7 +62,3 @@ class Stepper:
             updated.append(cache)
             attention += weights
         return self.model.logits(self.model.decoder.norm(x, "float32")), updated, attention
-
-
-def _layer(layers: Any, index: int, dtype: str) -> Any:
-    return jax.tree.map(lambda stacked: stacked[index].astype(dtype if stacked.ndim == 3 else stacked.dtype), layers)

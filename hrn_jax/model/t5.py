@@ -57,7 +57,7 @@ class DecoderLayer(nnx.Module):
         place = (jnp.arange(x.shape[0])[:, None], slice(None), jnp.arange(x.shape[1]), positions)  # [B, Q, N, H]
         own = KeysAndValues(*self.attention.keys_and_values(normed, no_dropout()))
         cache = jax.tree.map(lambda cached, new: cached.at[place].set(new.swapaxes(1, 2)), cache, own)
-        attended = attend(self.attention.queries(normed)[..., None, :], *cache, bias)[..., 0, :]
+        attended = attend(self.attention.queries(normed)[..., None, :], cache.keys, cache.values, bias)[..., 0, :]
         x = x + self.attention.merge_heads(attended)
         x, weights = self._consult_source(x, source, padding, no_dropout(), dtype)
         return x, cache, weights

@@ -75,7 +75,7 @@ def test_confidence_is_the_teacher_forced_likelihood_with_prompts_of_unequal_len
     hearing = Hearing(CASES[0], blueprint.questioner)
     record = hearing.record
     hearing.record = lambda question, answer: (answered.append((question, answer)), record(question, answer))
-    model.answerer.conduct(model.weights, [hearing])
+    model.answerer.conduct(model.loaded, [hearing])
     assert len({len(question.prompt) for question, _ in answered}) > 2
 
     paragraphs, lengths = np.zeros((1, 2, 32), int), np.zeros((1, 2), int)
@@ -85,7 +85,7 @@ def test_confidence_is_the_teacher_forced_likelihood_with_prompts_of_unequal_len
 
     @jax.jit
     def scores(tokens, subject):
-        network, ones = assemble(blueprint.architecture, Execution(), model.weights), jnp.ones_like(tokens)
+        network, ones = assemble(blueprint.architecture, Execution(), model.loaded.weights), jnp.ones_like(tokens)
         memory = network.read(jnp.asarray(paragraphs), jnp.asarray(lengths), no_dropout())
         return jax.nn.log_softmax(network(memory, tokens, ones, subject * ones, no_dropout()))[0]
 

@@ -13,7 +13,7 @@ from hrn_jax.model.dropout import Dropout, no_dropout
 from hrn_jax.model.execution import checked_kernel
 from hrn_jax.model.fusion import assemble
 from hrn_jax.model.initialization import completed
-from hrn_jax.model.stepping import Stepper, by_layer
+from hrn_jax.model.stepping import Stepper, by_layer, decoder_layers
 from tests.runs import random_weights
 
 SIZES = Architecture(
@@ -47,7 +47,7 @@ def test_stepwise_logits_after_prompts_of_unequal_length_equal_teacher_forced_lo
     def stepwise(weights):
         model = assemble(SIZES, Execution(), weights)
         memory = model.read(jnp.asarray(PARAGRAPHS), jnp.asarray(LENGTHS), no_dropout())
-        stepper = Stepper(model, by_layer(memory), jnp.asarray(SUBJECTS[:, :2]), 20)
+        stepper = Stepper(model, decoder_layers(model), by_layer(memory), jnp.asarray(SUBJECTS[:, :2]), 20)
 
         def step(caches, positions):
             scores, caches, _ = stepper(jnp.take_along_axis(pairs, positions[..., None], -1)[..., 0], positions, caches)
