@@ -26,7 +26,7 @@ setup(
         "grain>=0.2.19",
         "huggingface_hub",
         "importlib_resources",  # tensorflow-datasets uses it without saying so.
-        "jax>=0.10.2",
+        "jax>=0.10.2,<0.12.2",  # No release of Flax NNX can be imported with 0.12.2.
         "jinja2",
         "matplotlib>=3.10",
         "ml_dtypes",
