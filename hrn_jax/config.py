@@ -29,13 +29,13 @@ class Data:
 
 @dataclasses.dataclass(slots=True)
 class Scratch:
-    pieces: int = 4000
-    """The size of the tokenizer."""
-    width: int = 64
+    pieces: int = 1000
+    """The size of the tokenizer, which grows to hold every character and label. A small corpus does best with few."""
+    width: int = 128
     """The size of each token's vector."""
     hidden: int = 128
     """The size of the feed-forward blocks."""
-    heads: int = 4
+    heads: int = 2
     """Attention heads, which divide the width between them."""
     encoder_layers: int = 1
     """The depth of the encoder."""

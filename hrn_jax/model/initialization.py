@@ -14,7 +14,7 @@ def fresh_weights(architecture: Architecture, seed: int) -> HostWeights:
     """A start from which a small model learns a small corpus within a few epochs.
 
     Feed-forward blocks begin as nothing: random ones drown each token's identity before it means anything.
-    Attention begins by position, not by content.
+    Attention begins by position, not by content, and what the decoder reads of the fact outweighs its own input.
     """
     random = np.random.default_rng(seed)
 
@@ -27,7 +27,9 @@ def fresh_weights(architecture: Architecture, seed: int) -> HostWeights:
             case [*_, "feed_forward", "output"] | ["decoder", "relative_bias", _]:
                 return np.zeros(shape)
             case ["embedding"]:
-                return random.normal(0, 0.5, shape)
+                return random.normal(0, 0.1, shape)
+            case [*_, "cross_attention", "output"]:
+                return random.normal(0, 4.8 * architecture.width**-0.5, shape)
             case [*_, "query"]:
                 return random.normal(0, (architecture.width * architecture.head_size) ** -0.5, shape)
         return random.normal(0, architecture.width**-0.5, shape)
@@ -56,8 +58,8 @@ def completed(weights: Mapping[str, np.ndarray], architecture: Architecture) -> 
 
 
 def _local_bias(architecture: Architecture) -> np.ndarray:
-    """Each head prefers nearby tokens, over a range from a word to a sentence."""
+    """Each head prefers nearby tokens, from a word to a sentence, and later ones: what someone did follows the name."""
     offsets = np.arange(-architecture.max_distance, architecture.max_distance + 1)
     distance = np.zeros(architecture.buckets)
-    distance[bucket_of(offsets, architecture, bidirectional=True)] = np.abs(offsets)
+    distance[bucket_of(offsets, architecture, bidirectional=True)] = np.maximum(offsets, -3 * offsets)
     return np.maximum(-distance[:, None] / np.geomspace(1, 16, architecture.heads), -10)
