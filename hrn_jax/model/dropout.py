@@ -3,9 +3,11 @@
 import dataclasses
 import functools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 
@@ -23,7 +25,8 @@ class Dropout:
 
     def at(self, site: int | Array) -> "Dropout":
         """An independent dropout for one place in the network."""
-        return Dropout(_scramble(self.seeds + _scramble(jnp.asarray(site + 1, jnp.uint32))), self.rate)
+        # No hash here: the time that LLVM takes over nested ones grows exponentially with their depth.
+        return Dropout((self.seeds + jnp.asarray(site + 1, jnp.uint32)) * np.uint32(0x9E3779B1), self.rate)
 
     def features(self, x: Array) -> Array:  # [B, T, D]
         return x * self._mask(x.shape[-1]).astype(x.dtype)[:, None, :] if self.rate else x
@@ -34,18 +37,17 @@ class Dropout:
         return values * self._mask(length, heads).astype(values.dtype).mT[..., None] if self.rate else values
 
     def _mask(self, *shape: int) -> Array:
-        indices = jnp.arange(math.prod(shape), dtype=jnp.uint32)
+        indices = np.arange(math.prod(shape), dtype=np.uint32)
         keep = _scramble(self.seeds[:, None] ^ _scramble(indices)) >= jnp.uint32(self.rate * 2**32)
-        # The barrier stops XLA from hashing again for every position of the sequence.
-        return jax.lax.optimization_barrier(keep.reshape(-1, *shape) / (1 - self.rate))
+        return keep.reshape(-1, *shape) / (1 - self.rate)
 
 
 def no_dropout() -> Dropout:
     return Dropout(jnp.zeros(1, jnp.uint32), 0.0)
 
 
-def _scramble(x: Array) -> Array:
+def _scramble(x: Any) -> Any:
     """A bijection of 32 bits in which each input bit flips about half of the output (MurmurHash3's constants)."""
-    x = (x ^ (x >> 16)) * jnp.uint32(0x85EBCA6B)
-    x = (x ^ (x >> 13)) * jnp.uint32(0xC2B2AE35)
+    x = (x ^ (x >> 16)) * np.uint32(0x85EBCA6B)
+    x = (x ^ (x >> 13)) * np.uint32(0xC2B2AE35)
     return x ^ (x >> 16)

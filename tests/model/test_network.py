@@ -98,6 +98,13 @@ def test_dropout_is_shared_along_the_sequence_and_independent_otherwise():
         assert abs(np.corrcoef(a.ravel(), b.ravel())[0, 1]) < 0.012
 
 
+def test_a_deeply_nested_dropout_is_hashed_once():
+    def program(seeds):
+        return Dropout(seeds, 0.1).at(0).at(1).at(2).at(3).at(4).at(5).features(jnp.ones((1, 2, 8)))
+
+    assert str(jax.make_jaxpr(program)(np.uint32([7]))).count("shift_right") == 3
+
+
 def _without_bias_gradient(queries, keys, values, bias, lengths):
     return attention._plain(queries, keys, values, jax.lax.stop_gradient(bias), lengths)
 
