@@ -51,9 +51,10 @@ def _choose_split(directories: Sequence[str], asked: str | None) -> str:
     }
     split = min(lacking, key=lambda split: len(lacking[split]))
     if lacking[split]:
-        directory = lacking[split][0]
-        remedy = f"Finish its training, or run: python -m hrn_jax.eval --workdir={directory} --split={split}"
-        raise UserError(f"{directory} has no predictions for the {split} split. {remedy}")
+        raise UserError(
+            f"{lacking[split][0]} has no predictions for the {split} split. `train` writes them when it finishes, "
+            f"if the run has such a split."
+        )
     return split
 
 

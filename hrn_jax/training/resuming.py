@@ -72,6 +72,9 @@ def record_run(workdir: Workdir, plan: Plan, *, resuming: bool) -> None:
         if resuming and (steps := workdir.read_run()["steps"]) != plan.order.steps:
             log.warning(f"The run had {steps:,} steps and now has {plan.order.steps:,}; the learning rate follows.")
         write_json(workdir.run, plan.to_json())
+        for split in plan.held_out:  # A run that is made longer has results of weights that it will replace.
+            for path in (workdir.scores(split), workdir.predictions(split), workdir.predictions(split, True)):
+                path.unlink(missing_ok=True)
         if not resuming:
             plan.blueprint.save(workdir.path)
             for split in ("valid", "test"):

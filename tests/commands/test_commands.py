@@ -70,6 +70,8 @@ def test_gold_first_level_becomes_a_row_of_compare(moved, capsys):
     capsys.readouterr()
     compare.main([str(moved), "--format=markdown"])
     assert len([line for line in capsys.readouterr().out.splitlines() if line.startswith("| tiny")]) >= 2
+    train.main(training(moved, "train.max_steps=25")[1:])
+    assert not list(moved.glob("*gold_first_level*"))  # They were the shorter run's.
 
 
 def test_an_export_and_the_python_api_answer_as_the_work_directory_does(trained, tmp_path, capsys):
