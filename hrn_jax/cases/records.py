@@ -1,5 +1,6 @@
 """A prepared copy of some records in the cache, as a TFDS data set with random access."""
 
+import logging
 import os
 import shutil
 import threading
@@ -24,6 +25,8 @@ _READ_AT_ONCE = 256
 
 # A builder otherwise looks itself up in Google's public bucket.
 gcs_utils._is_gcs_disabled = True
+# A copy that is not prepared yet is nothing to warn about.
+logging.getLogger("absl").addFilter(lambda record: "has no dataset_info.json" not in record.getMessage())
 
 
 class Records:
