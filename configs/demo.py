@@ -10,6 +10,7 @@ def configure(config: Config) -> None:
     config.data.synthetic_cases = 2000
     config.model.scratch.pieces = 4000
     config.model.scratch.width = 64
+    config.model.scratch.hidden = 128
     config.model.scratch.heads = 4
     config.chain.paragraph_tokens = 64
     config.train.batch_size = 64

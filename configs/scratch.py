@@ -10,7 +10,7 @@ def configure(config: Config) -> None:
     config.chain.paragraph_tokens = 128
     config.train.batch_size = 32
     config.train.epochs = 6
-    config.train.learning_rate = 1e-4
-    config.train.embedding_learning_rate = 1e-2
+    config.train.learning_rate = 5e-5
+    config.train.embedding_learning_rate = 7e-3
     config.train.warmup_share = 0.05
     config.train.token_dropout = 0.2

@@ -31,9 +31,9 @@ class Data:
 class Scratch:
     pieces: int = 1000
     """The size of the tokenizer, which grows to hold every character and label. A small corpus does best with few."""
-    width: int = 128
+    width: int = 256
     """The size of each token's vector."""
-    hidden: int = 128
+    hidden: int = 32
     """The size of the feed-forward blocks."""
     heads: int = 2
     """Attention heads, which divide the width between them."""
