@@ -26,8 +26,8 @@ def main() -> None:
         command = [sys.executable, "-m", "hrn_jax.train", "--config=base", "--dry_run", f"--workdir={folder}/run"]
         command += [f"--config.data.train={folder}/train.jsonl", f"--config.data.valid={flags.cases}"]
         for title in ("first run", "from the prepared copy"):
-            seconds, peak = _run([*command, f"--config.model.pretrained={flags.model}"], cache=f"{folder}/cache")
-            print(f"{flags.size:,} cases, {title}: {seconds:.1f} s, {peak / 2**30:.2f} GiB", flush=True)
+            cost = _run([*command, f"--config.model.pretrained={flags.model}"], cache=f"{folder}/cache")
+            print(f"{flags.size:,} cases, {title}: {cost}", flush=True)
 
 
 def _varied(cases: Sequence[Case]) -> Iterator[Case]:
@@ -40,7 +40,7 @@ def _varied(cases: Sequence[Case]) -> Iterator[Case]:
             yield dataclasses.replace(case, id=f"{turn}-{index}", fact=fact)
 
 
-def _run(command: list[str], cache: str) -> tuple[float, int]:
+def _run(command: list[str], cache: str) -> str:
     started = time.perf_counter()
     with tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen(command, env=os.environ | {"HRN_CACHE": cache}, stdout=log, stderr=log)
@@ -48,7 +48,8 @@ def _run(command: list[str], cache: str) -> tuple[float, int]:
         if status:
             log.seek(0)
             sys.exit(log.read())
-    return time.perf_counter() - started, usage.ru_maxrss * 1024
+    seconds, on_cpu = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
+    return f"{seconds:.1f} s, {on_cpu:.1f} s of CPU time, {usage.ru_maxrss / 2**20:.2f} GiB"
 
 
 if __name__ == "__main__":

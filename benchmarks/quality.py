@@ -30,6 +30,7 @@ def main() -> None:
     parser.add_argument("--root", default="runs/quality", help="where the work directories go")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--readings", nargs="+", default=["once", "per_question"])
+    parser.add_argument("overrides", nargs="*", help="after --, flags for every run, such as --config.train.epochs=3")
     flags = parser.parse_args()
     valid = list(read_cases(flags.valid))
     print("| system | accuracy | where co-defendants' charges differ |\n| --- | --- | --- |")
@@ -43,7 +44,7 @@ def _train(flags: argparse.Namespace, reading: str, seed: int) -> list[Charges]:
     settings = {"data.train": flags.train, "data.valid": flags.valid, "chain.reading": reading, "seed": seed}
     overrides = [f"--config.{key}={value}" for key, value in (settings | {"train.validate_every": 1000}).items()]
     command = [sys.executable, "-m", "hrn_jax.train", "--config=scratch", f"--workdir={workdir.path}", *overrides]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    subprocess.run([*command, *flags.overrides], check=True, stdout=subprocess.DEVNULL)
     return [one.judgment.charges for case in read_predictions(workdir.predictions("valid")) for one in case.defendants]
 
 

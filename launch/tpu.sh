@@ -87,7 +87,7 @@ host_script() { on_hosts "$(quote env ${HF_ENDPOINT:+"HF_ENDPOINT=$HF_ENDPOINT"}
 # Packed once, so that a restart runs the code that the run began with. Data and runs stay behind.
 pack_code() {
   local path paths=()
-  for path in hrn_jax configs launch setup.py pyproject.toml constraints.txt MANIFEST.in README.md LICENSE; do
+  for path in hrn_jax configs launch setup.py pyproject.toml constraints.txt README.md; do
     if [[ -e $checkout/$path ]]; then paths+=("$path"); fi
   done
   run tar -czf "$scratch/hrn.tar.gz" --exclude=__pycache__ -C "$checkout" "${paths[@]}"
