@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
+from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 
 AXIS = "data"
 BY_DEVICE, REPLICATED = PartitionSpec(AXIS), PartitionSpec()
@@ -15,7 +15,8 @@ _SMALLEST_SPLIT = 2**16  # Elements. Gathering a smaller array costs more than h
 
 def make_mesh(devices: Sequence[Any]) -> Mesh:
     # By process, so that each host's share of a batch is one slice.
-    return Mesh(np.array(sorted(devices, key=lambda device: (device.process_index, device.id))), (AXIS,))
+    ordered = sorted(devices, key=lambda device: (device.process_index, device.id))
+    return Mesh(np.array(ordered), (AXIS,), axis_types=(AxisType.Auto,))  # The default differs between releases.
 
 
 def split_axis(shape: tuple[int, ...], devices: int) -> int | None:

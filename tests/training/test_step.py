@@ -133,7 +133,7 @@ def test_updates_are_optax_adamw_with_clipping_warm_up_and_linear_decay():
 @pytest.mark.parametrize(("devices", "reading"), [(8, "per_question"), (64, "once")])
 def test_the_train_and_decode_steps_lower_for_tpu_slices(devices, reading):
     plan = tiny_plan(f"chain.reading={reading}", "model.scratch.width=128", "train.batch_size=100")
-    mesh, execution = AbstractMesh((devices,), (AXIS,)), Execution(dtype="bfloat16")
+    mesh, execution = AbstractMesh((devices,), (AXIS,), MESH.axis_types), Execution(dtype="bfloat16")
     step = next(steps_for(plan, mesh, "plain", "bfloat16"))
     assert AXIS in step.state_shapes().adam.mu["embedding"].sharding.spec
     answerer = Answerer(plan.blueprint, Target(plan.blueprint.architecture, execution, mesh), 1024)
