@@ -18,6 +18,8 @@ _PEAKS = {
 
 def use_compilation_cache() -> None:
     """Keeps compiled programs between runs, unless JAX has been given a place for them already."""
+    if jax.process_count() > 1 and jax.default_backend() == "cpu":
+        return  # With jax 0.12, CPU processes hang in a collective if one has loaded its program and another has not.
     if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", os.fspath(cache_dir() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)

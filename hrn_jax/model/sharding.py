@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.flatten_util import ravel_pytree
 from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 
 AXIS = "data"
@@ -31,6 +32,18 @@ def specs_for(tree: Any, mesh: Mesh | AbstractMesh) -> Any:
         return REPLICATED if axis is None else PartitionSpec(*[None] * axis, AXIS)
 
     return jax.tree.map(spec, tree)
+
+
+def sum_over_devices(tree: Any, devices: int) -> Any:
+    """Inside `shard_map`: each array's sum, split as `specs_for` says. Small arrays travel as one message."""
+    arrays, structure = jax.tree.flatten(tree)
+    axes = [split_axis(array.shape, devices) for array in arrays]
+    small, unravel = ravel_pytree([array for array, axis in zip(arrays, axes, strict=True) if axis is None])
+    summed = iter(unravel(jax.lax.psum(small, AXIS)))
+    return structure.unflatten(
+        next(summed) if axis is None else jax.lax.psum_scatter(array, AXIS, scatter_dimension=axis, tiled=True)
+        for array, axis in zip(arrays, axes, strict=True)
+    )
 
 
 def sharded_shapes(tree: Any, mesh: Mesh | AbstractMesh, spec: PartitionSpec | None = None) -> Any:

@@ -10,7 +10,7 @@ from jax import Array
 from jax.sharding import AbstractMesh, Mesh
 
 from hrn_jax.model.fusion import Weights, weight_shapes
-from hrn_jax.model.sharding import AXIS, BY_DEVICE, REPLICATED, sharded_shapes, shardings_of, specs_for, split_axis
+from hrn_jax.model.sharding import BY_DEVICE, REPLICATED, sharded_shapes, shardings_of, specs_for, sum_over_devices
 from hrn_jax.training.layout import Batch
 from hrn_jax.training.objective import Objective, Sums
 from hrn_jax.training.optimizer import AdamW, Rates, State
@@ -41,7 +41,7 @@ class TrainStep:
 
         @jax.shard_map(mesh=self.mesh, in_specs=(REPLICATED, BY_DEVICE), out_specs=split, check_vma=False)
         def over_devices(weights: Weights, batch: Batch) -> Sums:
-            return jax.tree.map(self._sum_over_devices, self.objective.accumulate(weights, batch))
+            return sum_over_devices(self.objective.accumulate(weights, batch), self.mesh.size)
 
         with jax.default_matmul_precision(self.objective.execution.matmul_precision):
             sums = over_devices(weights, batch)
@@ -62,9 +62,3 @@ class TrainStep:
         replicated = jax.NamedSharding(self.mesh, REPLICATED)
         jitted = jax.jit(self.__call__, donate_argnums=0, out_shardings=(shardings_of(state), replicated))
         return jitted.trace(state, self.batch_shapes(), Rates(0.0, 0.0))
-
-    def _sum_over_devices(self, array: Array) -> Array:
-        axis = split_axis(array.shape, self.mesh.size)
-        if axis is None:
-            return jax.lax.psum(array, AXIS)
-        return jax.lax.psum_scatter(array, AXIS, scatter_dimension=axis, tiled=True)
