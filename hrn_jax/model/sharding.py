@@ -40,10 +40,11 @@ def sum_over_devices(tree: Any, devices: int) -> Any:
     axes = [split_axis(array.shape, devices) for array in arrays]
     small, unravel = ravel_pytree([array for array, axis in zip(arrays, axes, strict=True) if axis is None])
     summed = iter(unravel(jax.lax.psum(small, AXIS)))
-    return structure.unflatten(
+    totals = [
         next(summed) if axis is None else jax.lax.psum_scatter(array, AXIS, scatter_dimension=axis, tiled=True)
         for array, axis in zip(arrays, axes, strict=True)
-    )
+    ]
+    return jax.tree.unflatten(structure, totals)
 
 
 def sharded_shapes(tree: Any, mesh: Mesh | AbstractMesh, spec: PartitionSpec | None = None) -> Any:
