@@ -13,11 +13,11 @@ from jax.experimental import topologies
 from benchmarks.random_model import random_model
 from hrn_jax.config_files import load_config
 from hrn_jax.hardware.devices import GIB, memory_needed
-from hrn_jax.inference.answering import Answerer
+from hrn_jax.hardware.sharding import make_mesh
 from hrn_jax.inference.predictor import batch_tokens
-from hrn_jax.inference.programs import Target
-from hrn_jax.model.architecture import Execution
-from hrn_jax.model.sharding import make_mesh
+from hrn_jax.models.hrn.generation import Answerer
+from hrn_jax.models.hrn.programs import Target
+from hrn_jax.nn.architecture import Execution
 from hrn_jax.training.fitting import candidate_steps, compile_to_fit
 from hrn_jax.training.plan import Plan
 

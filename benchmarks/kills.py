@@ -10,8 +10,8 @@ import time
 import numpy as np
 
 from hrn_jax.inference.saved_model import SavedModel
-from hrn_jax.model.checkpoints import Checkpoints
-from hrn_jax.workdir import Workdir, read_log
+from hrn_jax.storage.checkpoints import Checkpoints
+from hrn_jax.storage.workdir import Workdir, read_log
 
 # Saves after every other step, so that many kills land in one.
 _SETTINGS = {

@@ -12,10 +12,10 @@ from hrn_jax.chain.grammar import Grammar
 from hrn_jax.chain.questions import Question, Questioner
 from hrn_jax.chain.tokenizer import END
 from hrn_jax.hardware.devices import has_bfloat16, is_cpu
-from hrn_jax.inference.hearing import Answer, Hearing
 from hrn_jax.inference.predictor import Predictor
-from hrn_jax.model.execution import choose_execution
-from hrn_jax.training.batches import to_devices
+from hrn_jax.models.hrn.batches import to_devices
+from hrn_jax.models.hrn.chain_state import Answer, Hearing
+from hrn_jax.nn.execution import choose_execution
 from hrn_jax.training.engine import Engine
 from hrn_jax.training.optimizer import Rates
 from hrn_jax.training.plan import Plan

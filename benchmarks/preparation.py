@@ -11,8 +11,8 @@ import time
 from collections.abc import Iterator, Sequence
 
 from hrn_jax.cases.case import Case
-from hrn_jax.cases.readers import read_cases
-from hrn_jax.cases.serial import write_cases
+from hrn_jax.formats.readers import read_cases
+from hrn_jax.formats.serial import write_cases
 
 
 def main() -> None:

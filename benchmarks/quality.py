@@ -16,9 +16,9 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.svm import LinearSVC
 
 from hrn_jax.cases.case import Case
-from hrn_jax.cases.prediction_files import read_predictions
-from hrn_jax.cases.readers import read_cases
-from hrn_jax.workdir import Workdir
+from hrn_jax.formats.prediction_files import read_predictions
+from hrn_jax.formats.readers import read_cases
+from hrn_jax.storage.workdir import Workdir
 
 Charges = tuple[str, ...] | None
 

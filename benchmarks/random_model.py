@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from hrn_jax.cases.readers import read_cases
 from hrn_jax.chain.tokenizer import train_spiece
 from hrn_jax.files import cache_dir, fingerprint
-from hrn_jax.model.fusion import weight_shapes
-from hrn_jax.model.pretrained import hugging_face_names, read_architecture
+from hrn_jax.formats.readers import read_cases
+from hrn_jax.models.hrn.fusion import weight_shapes
+from hrn_jax.models.hrn.pretrained import hugging_face_names, read_architecture
 
 SIZES = {
     "google/mt5-small": {"d_model": 512, "d_ff": 1024, "num_heads": 6, "num_layers": 8, "num_decoder_layers": 8},

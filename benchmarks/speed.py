@@ -12,10 +12,10 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from hrn_jax.cases.readers import read_cases
-from hrn_jax.cases.serial import write_cases
-from hrn_jax.cases.synthetic import synthetic_cases
 from hrn_jax.config_files import load_config
+from hrn_jax.datasets.synthetic import synthetic_cases
+from hrn_jax.formats.readers import read_cases
+from hrn_jax.formats.serial import write_cases
 
 PEERS = ("released", "tuned")
 OURS = {"paper": ("base", 3), "once": ("fast", 3), "fast.py": ("fast", 16)}  # Config and paragraphs.

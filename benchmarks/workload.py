@@ -7,8 +7,8 @@ import numpy as np
 
 from hrn_jax.cases.case import Case
 from hrn_jax.chain.readings import Reading, read_for_question, read_once
-from hrn_jax.model.architecture import Architecture
-from hrn_jax.model.flops import forward_flops
+from hrn_jax.models.hrn.flops import forward_flops
+from hrn_jax.nn.architecture import Architecture
 from hrn_jax.training.plan import Plan
 
 _CHARACTERS_READ = 3300  # About what 3 × 768 tokens hold.

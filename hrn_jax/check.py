@@ -9,8 +9,8 @@ from rich import box
 from rich.table import Column, Table
 
 from hrn_jax.cases.case import KINDS
-from hrn_jax.cases.survey import COUNTED_KINDS, Survey, label_totals, survey_files, totals_json
 from hrn_jax.console import results, run_command
+from hrn_jax.datasets.survey import COUNTED_KINDS, Survey, label_totals, survey_files, totals_json
 from hrn_jax.files import write_json
 
 _FINDINGS_SHOWN = 20

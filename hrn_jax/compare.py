@@ -5,15 +5,15 @@ import os
 from collections.abc import Iterator, Sequence
 
 from hrn_jax.cases.case import Case
-from hrn_jax.cases.prediction_files import read_predictions
-from hrn_jax.cases.readers import read_cases
 from hrn_jax.config import HARMLESS
 from hrn_jax.console import run_command
 from hrn_jax.errors import UserError
 from hrn_jax.files import is_remote
+from hrn_jax.formats.prediction_files import read_predictions
+from hrn_jax.formats.readers import read_cases
+from hrn_jax.reports.comparison_tables import FORMATS, print_comparison
 from hrn_jax.scoring.comparison import Comparison, Run, find_row, group_into_rows, score_run
-from hrn_jax.scoring.comparison_tables import FORMATS, print_comparison
-from hrn_jax.workdir import Workdir
+from hrn_jax.storage.workdir import Workdir
 
 _SPLITS = ("test", "valid")  # In order of preference.
 

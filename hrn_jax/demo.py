@@ -6,10 +6,10 @@ import sys
 from collections.abc import Sequence
 
 import hrn_jax
-from hrn_jax.cases.readers import read_cases
 from hrn_jax.console import results, run_command
+from hrn_jax.formats.readers import read_cases
 from hrn_jax.reports.terminal import print_prediction
-from hrn_jax.workdir import Workdir
+from hrn_jax.storage.workdir import Workdir
 
 _NEXT = """
 Next:

@@ -7,16 +7,16 @@ import hrn_jax
 from hrn_jax.cases.case import OUTCOME_KINDS, Case
 from hrn_jax.cases.labels import Labels
 from hrn_jax.cases.prediction import Prediction
-from hrn_jax.cases.prediction_files import read_predictions, write_predictions
-from hrn_jax.cases.readers import read_cases
 from hrn_jax.chain.tasks import FIRST_LEVEL
 from hrn_jax.console import counting, log, results, run_command
 from hrn_jax.errors import UserError
 from hrn_jax.files import Path, write_json
 from hrn_jax.flags import add_cluster_flags, add_precision_flag, check_outputs
+from hrn_jax.formats.prediction_files import read_predictions, write_predictions
+from hrn_jax.formats.readers import read_cases
+from hrn_jax.reports.tables import print_scores
 from hrn_jax.scoring.evaluation import evaluate
-from hrn_jax.scoring.tables import print_scores
-from hrn_jax.workdir import Workdir, newest_workdir, read_log
+from hrn_jax.storage.workdir import Workdir, newest_workdir, read_log
 
 
 def main(argv: Sequence[str] | None = None) -> None:

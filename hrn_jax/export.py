@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from hrn_jax.console import log, run_command
 from hrn_jax.files import Path
-from hrn_jax.workdir import Workdir
+from hrn_jax.storage.workdir import Workdir
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator, Sequence
 import hrn_jax
 from hrn_jax.cases.case import Case
 from hrn_jax.cases.prediction import Prediction
-from hrn_jax.cases.prediction_files import prediction_line, write_predictions
-from hrn_jax.cases.readers import make_case, read_cases, read_fact
 from hrn_jax.console import counting, log, run_command
 from hrn_jax.files import is_remote
 from hrn_jax.flags import add_cluster_flags, add_precision_flag, check_outputs
+from hrn_jax.formats.prediction_files import prediction_line, write_predictions
+from hrn_jax.formats.readers import make_case, read_cases, read_fact
 from hrn_jax.reports.terminal import print_prediction
 
 

@@ -9,7 +9,7 @@ from hrn_jax.config_files import load_config
 from hrn_jax.console import run_command
 from hrn_jax.files import Path
 from hrn_jax.flags import add_cluster_flags
-from hrn_jax.workdir import RUNS, Workdir
+from hrn_jax.storage.workdir import RUNS, Workdir
 
 STOPPED = 75  # EX_TEMPFAIL: saved, and worth starting again.
 

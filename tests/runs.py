@@ -12,12 +12,12 @@ import jax
 import numpy as np
 
 from hrn_jax.config_files import load_config
-from hrn_jax.inference.blueprint import Blueprint
-from hrn_jax.model.checkpoints import Checkpoints
-from hrn_jax.model.fusion import weight_shapes
-from hrn_jax.model.sharding import make_mesh, sharded_shapes
+from hrn_jax.hardware.sharding import make_mesh, sharded_shapes
+from hrn_jax.models.hrn.fusion import weight_shapes
+from hrn_jax.models.hrn.spec import Blueprint
+from hrn_jax.storage.checkpoints import Checkpoints
+from hrn_jax.storage.workdir import Workdir, read_log
 from hrn_jax.training.plan import Plan
-from hrn_jax.workdir import Workdir, read_log
 
 ROOT = Path(__file__).parent.parent
 TINY = str(ROOT / "tests/tiny.py")

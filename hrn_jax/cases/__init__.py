@@ -1,1 +1,1 @@
-"""What a case and a judgment are, and how they are read from files."""
+"""What a case, a term, a name, a label and a prediction are."""

@@ -10,7 +10,7 @@ from hrn_jax.cases.case import OUTCOME_KINDS
 from hrn_jax.errors import UserError
 from hrn_jax.files import Path, whole_file, write_json, write_text
 from hrn_jax.inference.saved_model import NOTES_FILE, WEIGHTS_FILE, SavedModel
-from hrn_jax.workdir import FORMAT_VERSION, Workdir, read_log
+from hrn_jax.storage.workdir import FORMAT_VERSION, Workdir, read_log
 
 _DATASETS = {
     "multiljp": "MultiLJP (Lyu et al., 2023)",

@@ -7,16 +7,16 @@ import jax
 
 from hrn_jax.cases.case import Case
 from hrn_jax.cases.prediction import Prediction
-from hrn_jax.cases.readers import make_case
+from hrn_jax.formats.readers import make_case
 from hrn_jax.hardware import cluster
 from hrn_jax.hardware.devices import is_cpu, total_memory
-from hrn_jax.inference.answering import Answerer
-from hrn_jax.inference.blueprint import Blueprint
-from hrn_jax.inference.hearing import Hearing
-from hrn_jax.inference.programs import Target
-from hrn_jax.model.architecture import Execution
-from hrn_jax.model.fusion import Weights
-from hrn_jax.model.sharding import make_mesh, replicate_locally
+from hrn_jax.hardware.sharding import make_mesh, replicate_locally
+from hrn_jax.models.hrn.chain_state import Hearing
+from hrn_jax.models.hrn.fusion import Weights
+from hrn_jax.models.hrn.generation import Answerer
+from hrn_jax.models.hrn.programs import Target
+from hrn_jax.models.hrn.spec import Blueprint
+from hrn_jax.nn.architecture import Execution
 from hrn_jax.scoring.calibration import Calibration
 
 # Cases are sorted by length within a chunk. Its size for each device bounds memory, whatever the file's size.

@@ -8,14 +8,14 @@ import jax
 from hrn_jax.errors import UserError
 from hrn_jax.files import Path, PathLike
 from hrn_jax.hardware.devices import use_compilation_cache
-from hrn_jax.inference.blueprint import Blueprint
+from hrn_jax.hardware.sharding import make_mesh, replicate_locally, sharded_shapes
 from hrn_jax.inference.predictor import Predictor
-from hrn_jax.model.execution import choose_execution
-from hrn_jax.model.fusion import Weights, weight_shapes
-from hrn_jax.model.sharding import make_mesh, replicate_locally, sharded_shapes
-from hrn_jax.model.weight_files import read_safetensors
+from hrn_jax.models.hrn.fusion import Weights, weight_shapes
+from hrn_jax.models.hrn.spec import Blueprint
+from hrn_jax.nn.execution import choose_execution
 from hrn_jax.scoring.calibration import Calibration
-from hrn_jax.workdir import Workdir, read_versioned
+from hrn_jax.storage.weight_files import read_safetensors
+from hrn_jax.storage.workdir import Workdir, read_versioned
 
 WEIGHTS_FILE, NOTES_FILE = "weights.safetensors", "training.json"
 
@@ -56,7 +56,7 @@ def _read_export(folder: Path, blueprint: Blueprint) -> tuple[Any, dict[str, Any
 
 
 def _read_workdir(folder: Path, blueprint: Blueprint) -> tuple[Any, dict[str, Any]]:
-    from hrn_jax.model.checkpoints import Checkpoints  # Orbax takes seconds to import, and an export does without it.
+    from hrn_jax.storage.checkpoints import Checkpoints  # Orbax takes seconds to import, and an export does without it.
 
     workdir = Workdir(folder)
     shapes = {"weights": sharded_shapes(weight_shapes(blueprint.architecture), make_mesh(jax.devices()))}

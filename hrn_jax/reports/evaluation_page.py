@@ -7,10 +7,10 @@ from hrn_jax.cases.case import Case
 from hrn_jax.cases.prediction import Prediction
 from hrn_jax.cases.terms import TERM_CLASSES
 from hrn_jax.files import PathLike
-from hrn_jax.reports import plots
+from hrn_jax.reports import plots, tables
 from hrn_jax.reports.pages import write_page
 from hrn_jax.reports.wording import describe, glossed, share
-from hrn_jax.scoring import mistakes, tables
+from hrn_jax.scoring import mistakes
 from hrn_jax.scoring.matching import Matching, Pair, match
 from hrn_jax.scoring.metrics import LabelScore, tally
 

@@ -7,8 +7,8 @@ from rich.table import Column, Table
 
 from hrn_jax import console
 from hrn_jax.cases.prediction import DefendantPrediction, Prediction
+from hrn_jax.reports.tables import printable
 from hrn_jax.reports.wording import describe, share
-from hrn_jax.scoring.tables import printable
 
 
 def print_prediction(prediction: Prediction) -> None:

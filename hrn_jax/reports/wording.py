@@ -2,7 +2,7 @@
 
 from hrn_jax.cases.case import Judgment
 from hrn_jax.cases.terms import Term
-from hrn_jax.scoring.tables import counted
+from hrn_jax.reports.tables import counted
 
 CIRCUMSTANCES_IN_ENGLISH = {
     "年龄大于75岁": "over 75",

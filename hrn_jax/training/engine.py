@@ -6,10 +6,10 @@ import jax
 
 from hrn_jax.console import log
 from hrn_jax.hardware.devices import GIB, is_cpu, memory_needed, total_memory, use_compilation_cache
+from hrn_jax.hardware.sharding import make_mesh, shard, shardings_of
 from hrn_jax.inference.predictor import local_answerer
-from hrn_jax.model.execution import choose_execution
-from hrn_jax.model.sharding import make_mesh, shard, shardings_of
-from hrn_jax.training.batches import Batches
+from hrn_jax.models.hrn.batches import Batches
+from hrn_jax.nn.execution import choose_execution
 from hrn_jax.training.fitting import USABLE_SHARE, candidate_steps, compile_to_fit, too_large
 from hrn_jax.training.optimizer import State
 from hrn_jax.training.plan import Plan

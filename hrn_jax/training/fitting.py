@@ -10,9 +10,9 @@ from jax.sharding import AbstractMesh, Mesh
 
 from hrn_jax.errors import UserError
 from hrn_jax.hardware.devices import GIB, memory_needed
-from hrn_jax.model.architecture import Execution
-from hrn_jax.training.layout import Layout
-from hrn_jax.training.objective import Objective
+from hrn_jax.models.hrn.layout import Layout
+from hrn_jax.models.hrn.objective import Objective
+from hrn_jax.nn.architecture import Execution
 from hrn_jax.training.optimizer import AdamW
 from hrn_jax.training.plan import Plan
 from hrn_jax.training.step import TrainStep

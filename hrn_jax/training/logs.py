@@ -17,9 +17,9 @@ from hrn_jax import console
 from hrn_jax.files import Path, is_remote, write_text
 from hrn_jax.hardware import cluster
 from hrn_jax.hardware.devices import peak_flops
+from hrn_jax.storage.workdir import Workdir, read_log
 from hrn_jax.training.plan import Plan
 from hrn_jax.training.step import Losses
-from hrn_jax.workdir import Workdir, read_log
 
 _SECONDS_BETWEEN_LINES = 20  # Where there is no terminal for a progress bar.
 

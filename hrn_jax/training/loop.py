@@ -11,8 +11,9 @@ import jax
 from hrn_jax.console import log
 from hrn_jax.errors import UserError
 from hrn_jax.hardware import cluster
-from hrn_jax.model.checkpoints import Checkpoints
-from hrn_jax.training.batches import to_devices
+from hrn_jax.models.hrn.batches import to_devices
+from hrn_jax.storage.checkpoints import Checkpoints
+from hrn_jax.storage.workdir import Workdir
 from hrn_jax.training.engine import Engine
 from hrn_jax.training.logs import Logs
 from hrn_jax.training.optimizer import State, rates_at
@@ -20,7 +21,6 @@ from hrn_jax.training.plan import Plan
 from hrn_jax.training.step import Losses
 from hrn_jax.training.stopping import Stopped, StopRequest
 from hrn_jax.training.validation import Validator
-from hrn_jax.workdir import Workdir
 
 
 class Trainer:

@@ -7,8 +7,8 @@ import optax
 from jax import Array
 
 from hrn_jax.config import Train
-from hrn_jax.model.checkpoints import Parts
-from hrn_jax.model.fusion import Weights
+from hrn_jax.models.hrn.fusion import Weights
+from hrn_jax.storage.checkpoints import Parts
 
 _TABLES = ("embedding", "head", "encoder.relative_bias.table", "decoder.relative_bias.table")
 

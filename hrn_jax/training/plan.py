@@ -4,9 +4,6 @@ import dataclasses
 from typing import Any, Self
 
 from hrn_jax.cases.case import MAX_DEFENDANTS, OUTCOME_KINDS
-from hrn_jax.cases.corpus import Corpus
-from hrn_jax.cases.splits import Splits, log_summary, multiljp_splits, splits_from_files
-from hrn_jax.cases.synthetic import synthetic_splits
 from hrn_jax.chain.answers import AnswerFormat, check_spelling, words_to_spell
 from hrn_jax.chain.grammar import answer_pieces, closing_tokens
 from hrn_jax.chain.questions import Questioner
@@ -14,13 +11,16 @@ from hrn_jax.chain.tasks import Chain
 from hrn_jax.chain.tokenizer import Tokenizer
 from hrn_jax.config import Config, Data
 from hrn_jax.console import log
+from hrn_jax.datasets.corpus import Corpus
+from hrn_jax.datasets.splits import Splits, log_summary, multiljp_splits, splits_from_files
+from hrn_jax.datasets.synthetic import synthetic_splits
 from hrn_jax.errors import UserError
-from hrn_jax.inference.blueprint import Blueprint
-from hrn_jax.model.fusion import weight_shapes
-from hrn_jax.training.examples import Examples
-from hrn_jax.training.order import Order
-from hrn_jax.training.origins import Origin, find_origin
-from hrn_jax.workdir import FORMAT_VERSION
+from hrn_jax.models.hrn.examples import Examples
+from hrn_jax.models.hrn.fusion import weight_shapes
+from hrn_jax.models.hrn.initializers import Origin, find_origin
+from hrn_jax.models.hrn.spec import Blueprint
+from hrn_jax.storage.workdir import FORMAT_VERSION
+from hrn_jax.training.sampler import Order
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,16 +8,16 @@ from typing import Any
 
 import filelock
 
-from hrn_jax.cases.serial import write_cases
 from hrn_jax.config import HARMLESS
 from hrn_jax.console import log
 from hrn_jax.errors import UserError
 from hrn_jax.files import is_remote, write_json
+from hrn_jax.formats.serial import write_cases
 from hrn_jax.hardware import cluster
-from hrn_jax.inference.blueprint import BLUEPRINT_FILE
-from hrn_jax.model.checkpoints import Checkpoints
+from hrn_jax.models.hrn.spec import BLUEPRINT_FILE
+from hrn_jax.storage.checkpoints import Checkpoints
+from hrn_jax.storage.workdir import Workdir, read_versioned
 from hrn_jax.training.plan import Plan
-from hrn_jax.workdir import Workdir, read_versioned
 
 # A run may be made longer, or validated and computed differently, and still be the same run.
 _MAY_CHANGE = {*HARMLESS, "train.epochs", "train.max_steps", "train.validate_every", "model.precision"}

@@ -7,14 +7,14 @@ from hrn_jax.config import Config
 from hrn_jax.console import log, results
 from hrn_jax.files import write_json
 from hrn_jax.hardware import cluster
-from hrn_jax.inference.blueprint import Blueprint
-from hrn_jax.model.checkpoints import Checkpoints
-from hrn_jax.scoring.tables import print_scores
+from hrn_jax.models.hrn.spec import Blueprint
+from hrn_jax.reports.tables import print_scores
+from hrn_jax.storage.checkpoints import Checkpoints
+from hrn_jax.storage.workdir import Workdir
 from hrn_jax.training.loop import Trainer
 from hrn_jax.training.plan import Plan
 from hrn_jax.training.resuming import check_is_ours, check_same_run, exclusively, has_progress, record_run
 from hrn_jax.training.stopping import Stopped
-from hrn_jax.workdir import Workdir
 
 
 def train(name: str, config: Config, workdir: Workdir, *, profile: range = range(0)) -> bool:

@@ -9,10 +9,10 @@ import optax
 from jax import Array
 from jax.sharding import AbstractMesh, Mesh
 
-from hrn_jax.model.fusion import Weights, weight_shapes
-from hrn_jax.model.sharding import BY_DEVICE, REPLICATED, sharded_shapes, shardings_of, specs_for, sum_over_devices
-from hrn_jax.training.layout import Batch
-from hrn_jax.training.objective import Objective, Sums
+from hrn_jax.hardware.sharding import BY_DEVICE, REPLICATED, sharded_shapes, shardings_of, specs_for, sum_over_devices
+from hrn_jax.models.hrn.fusion import Weights, weight_shapes
+from hrn_jax.models.hrn.layout import Batch
+from hrn_jax.models.hrn.objective import Objective, Sums
 from hrn_jax.training.optimizer import AdamW, Rates, State
 
 

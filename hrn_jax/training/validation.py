@@ -4,21 +4,21 @@ import dataclasses
 
 from hrn_jax.cases.case import KINDS
 from hrn_jax.cases.prediction import Prediction
-from hrn_jax.cases.prediction_files import write_predictions
 from hrn_jax.console import log
 from hrn_jax.files import write_json
+from hrn_jax.formats.prediction_files import write_predictions
 from hrn_jax.hardware import cluster
 from hrn_jax.inference.predictor import Predictor, calibrated, in_chunks
 from hrn_jax.inference.saved_model import SavedModel
-from hrn_jax.model.architecture import Execution
-from hrn_jax.model.checkpoints import Checkpoints
-from hrn_jax.model.fusion import Weights
+from hrn_jax.models.hrn.fusion import Weights
+from hrn_jax.nn.architecture import Execution
 from hrn_jax.scoring.calibration import fit_calibration
 from hrn_jax.scoring.evaluation import evaluate, selection_score
+from hrn_jax.storage.checkpoints import Checkpoints
+from hrn_jax.storage.workdir import Workdir
 from hrn_jax.training.logs import Logs
 from hrn_jax.training.plan import Plan
 from hrn_jax.training.stopping import Stopped, StopRequest
-from hrn_jax.workdir import Workdir
 
 
 class Validator:

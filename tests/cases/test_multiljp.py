@@ -8,9 +8,9 @@ import zipfile
 import pytest
 
 from hrn_jax.cases.case import Judgment, Relationship
-from hrn_jax.cases.download import git_blob_id
-from hrn_jax.cases.multiljp import Archive
-from hrn_jax.cases.splits import log_summary, multiljp_splits
+from hrn_jax.datasets.download import git_blob_id
+from hrn_jax.datasets.multiljp import Archive
+from hrn_jax.datasets.splits import log_summary, multiljp_splits
 from hrn_jax.errors import UserError
 
 pytestmark = pytest.mark.usefixtures("empty_cache")

@@ -5,12 +5,12 @@ import tracemalloc
 
 import pytest
 
-from hrn_jax.cases import json_stream
 from hrn_jax.cases.case import CIRCUMSTANCES, Case, Defendant, Judgment, Relationship
-from hrn_jax.cases.readers import make_case, read_cases, read_entries, read_fact
-from hrn_jax.cases.serial import case_from_json, case_to_json, write_cases
 from hrn_jax.cases.terms import Term
 from hrn_jax.errors import UserError
+from hrn_jax.formats import json_stream
+from hrn_jax.formats.readers import make_case, read_cases, read_entries, read_fact
+from hrn_jax.formats.serial import case_from_json, case_to_json, write_cases
 
 SAMPLES = ["multiljp.jsonl", "cail2024.jsonl", "cmdl.jsonl", "unlabelled.jsonl", "mud.json", "own.jsonl"]
 GOOD = {"fact": "王某盗窃。", "defendants": ["王某"]}

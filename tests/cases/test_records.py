@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from hrn_jax.cases.records import prepare_records
+from hrn_jax.datasets.records import prepare_records
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 
 KILLED_WHILE_WRITING = """
 import os, signal
-from hrn_jax.cases.records import prepare_records
+from hrn_jax.datasets.records import prepare_records
 
 def generate(metadata):
     yield from [b"stale"] * 100

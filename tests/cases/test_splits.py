@@ -4,12 +4,12 @@ import shutil
 import pytest
 
 from hrn_jax.cases.case import Judgment
-from hrn_jax.cases.corpus import corpus_from_file
 from hrn_jax.cases.labels import MULTILJP_ARTICLES, MULTILJP_CHARGES, Labels, restrict_to_multiljp
-from hrn_jax.cases.readers import read_cases
-from hrn_jax.cases.splits import log_summary, splits_from_files
 from hrn_jax.cases.terms import Term
+from hrn_jax.datasets.corpus import corpus_from_file
+from hrn_jax.datasets.splits import log_summary, splits_from_files
 from hrn_jax.errors import UserError
+from hrn_jax.formats.readers import read_cases
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 

@@ -10,13 +10,13 @@ import pytest
 
 from hrn_jax.cases.case import CIRCUMSTANCES, KINDS
 from hrn_jax.cases.labels import Labels
-from hrn_jax.cases.synthetic import synthetic_cases
 from hrn_jax.cases.terms import Term
 from hrn_jax.chain.answers import AnswerFormat
 from hrn_jax.chain.grammar import FINISHED, build_grammar, closing_tokens
 from hrn_jax.chain.tasks import HRN_TASKS
 from hrn_jax.chain.tokenizer import END, Tokenizer, train_spiece
-from hrn_jax.model.steering import Cursor, advance, allowed_pieces
+from hrn_jax.datasets.synthetic import synthetic_cases
+from hrn_jax.models.hrn.steering import Cursor, advance, allowed_pieces
 
 # Spelled in many pieces, and with labels that begin or contain others.
 LABELS = Labels(

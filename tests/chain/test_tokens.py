@@ -10,15 +10,15 @@ import sentencepiece
 
 from hrn_jax.cases.case import Case, Defendant
 from hrn_jax.cases.labels import Labels
-from hrn_jax.cases.readers import make_case, read_cases
-from hrn_jax.cases.synthetic import synthetic_cases
 from hrn_jax.chain.answers import AnswerFormat, check_spelling, words_to_spell
 from hrn_jax.chain.questions import WHOLE_CASE, Question, Questioner, tokenize_case
 from hrn_jax.chain.readings import cut, read_for_question, read_once
 from hrn_jax.chain.shapes import Shape, choose_shapes, group_by_shape
 from hrn_jax.chain.tasks import HRN_TASKS, Chain
 from hrn_jax.chain.tokenizer import END, Tokenizer, train_spiece
+from hrn_jax.datasets.synthetic import synthetic_cases
 from hrn_jax.errors import UserError
+from hrn_jax.formats.readers import make_case, read_cases
 from tests.runs import SAMPLES
 
 CASES = list(read_cases(SAMPLES / "multiljp.jsonl"))

@@ -9,11 +9,11 @@ import pytest
 
 import hrn_jax
 from hrn_jax import compare, demo, eval, export, predict, train
-from hrn_jax.cases.prediction_files import prediction_to_json
-from hrn_jax.cases.readers import read_cases
 from hrn_jax.errors import UserError
+from hrn_jax.formats.prediction_files import prediction_to_json
+from hrn_jax.formats.readers import read_cases
 from hrn_jax.inference.predictor import Predictor
-from hrn_jax.workdir import read_log
+from hrn_jax.storage.workdir import read_log
 from tests.runs import ROOT, SAMPLES, latest, metrics, run, training
 
 UNLABELLED = SAMPLES / "unlabelled.jsonl"

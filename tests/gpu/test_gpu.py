@@ -9,8 +9,8 @@ import pytest
 
 import hrn_jax
 from hrn_jax import train
-from hrn_jax.cases.readers import read_cases
-from hrn_jax.model.execution import kernel_errors
+from hrn_jax.formats.readers import read_cases
+from hrn_jax.nn.execution import kernel_errors
 from tests.runs import losses, run, training
 
 pytestmark = pytest.mark.skipif(not os.environ.get("HRN_TEST_GPU"), reason="run by `make test-gpu`")

@@ -10,15 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from hrn_jax.cases.readers import make_case
-from hrn_jax.cases.synthetic import synthetic_cases
 from hrn_jax.chain.readings import read_once
-from hrn_jax.inference.hearing import NEVER_NAMED, Answer, Hearing
+from hrn_jax.datasets.synthetic import synthetic_cases
+from hrn_jax.formats.readers import make_case
 from hrn_jax.inference.predictor import Predictor
-from hrn_jax.inference.programs import decode_step, read_step
-from hrn_jax.model.architecture import Execution
-from hrn_jax.model.dropout import no_dropout
-from hrn_jax.model.fusion import assemble
+from hrn_jax.models.hrn.chain_state import NEVER_NAMED, Answer, Hearing
+from hrn_jax.models.hrn.fusion import assemble
+from hrn_jax.models.hrn.programs import decode_step, read_step
+from hrn_jax.nn.architecture import Execution
+from hrn_jax.nn.dropout import no_dropout
 from tests.runs import random_weights, tiny_plan
 
 CASES = list(synthetic_cases(7, "unseen"))

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from hrn_jax.errors import UserError
-from hrn_jax.model.pretrained import hugging_face_names, read_architecture, read_weights
+from hrn_jax.models.hrn.pretrained import hugging_face_names, read_architecture, read_weights
 from tests.runs import ROOT
 
 FIXTURE = ROOT / "tests/fixtures/tiny-mt5"
@@ -57,7 +57,7 @@ def mirror(status):
 def fetch(tmp_path, monkeypatch):
     """In a new process, since the hub's client reads the environment when it is imported."""
     program = (
-        "from hrn_jax.console import run_command; from hrn_jax.model.hub import *; "
+        "from hrn_jax.console import run_command; from hrn_jax.storage.hub import *; "
         "run_command(lambda: print(find_file('owner/tiny', WEIGHT_FILES).stat().length))"
     )
 

@@ -7,13 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from hrn_jax.model import attention
-from hrn_jax.model.architecture import Architecture, Execution
-from hrn_jax.model.dropout import Dropout, no_dropout
-from hrn_jax.model.execution import checked_kernel
-from hrn_jax.model.fusion import assemble
-from hrn_jax.model.initialization import completed
-from hrn_jax.model.stepping import Stepper, by_layer, decoder_layers
+from hrn_jax.models.hrn.fusion import assemble
+from hrn_jax.models.hrn.initialization import completed
+from hrn_jax.models.hrn.stepping import Stepper, by_layer, decoder_layers
+from hrn_jax.nn import attention
+from hrn_jax.nn.architecture import Architecture, Execution
+from hrn_jax.nn.dropout import Dropout, no_dropout
+from hrn_jax.nn.execution import checked_kernel
 from tests.runs import random_weights
 
 SIZES = Architecture(

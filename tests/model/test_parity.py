@@ -10,12 +10,12 @@ import pytest
 import sentencepiece
 
 from hrn_jax.errors import UserError
-from hrn_jax.model.architecture import Execution
-from hrn_jax.model.dropout import no_dropout
-from hrn_jax.model.fusion import assemble
-from hrn_jax.model.hub import WEIGHT_FILES, find_file
-from hrn_jax.model.pretrained import from_hugging_face, read_architecture, read_weights
-from hrn_jax.model.relative_bias import bucket_of
+from hrn_jax.models.hrn.fusion import assemble
+from hrn_jax.models.hrn.pretrained import from_hugging_face, read_architecture, read_weights
+from hrn_jax.nn.architecture import Execution
+from hrn_jax.nn.dropout import no_dropout
+from hrn_jax.nn.relative_bias import bucket_of
+from hrn_jax.storage.hub import WEIGHT_FILES, find_file
 
 FIXTURE = str(Path(__file__).parent.parent / "fixtures/tiny-mt5")
 EXPECTED = np.load(f"{FIXTURE}/expected.npz")

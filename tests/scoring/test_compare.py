@@ -6,10 +6,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 from hrn_jax import compare
-from hrn_jax.cases.prediction_files import prediction_to_json
-from hrn_jax.cases.serial import write_cases
 from hrn_jax.errors import UserError
 from hrn_jax.files import write_json, write_text
+from hrn_jax.formats.prediction_files import prediction_to_json
+from hrn_jax.formats.serial import write_cases
 from hrn_jax.scoring.evaluation import evaluate
 from tests.scoring.samples import noisy_predictions, random_cases
 

@@ -9,9 +9,9 @@ from hrn_jax.cases.case import Case, Defendant, Judgment, Relationship
 from hrn_jax.cases.labels import MULTILJP_ARTICLES, MULTILJP_CHARGES
 from hrn_jax.cases.prediction import DefendantPrediction, Prediction, TermOfClass
 from hrn_jax.cases.terms import Term
+from hrn_jax.reports.tables import print_scores
 from hrn_jax.scoring.authors_rule import authors_term_class
 from hrn_jax.scoring.evaluation import evaluate, selection_score
-from hrn_jax.scoring.tables import print_scores
 from tests.scoring.samples import answer_to, charged, gold_case, noisy_predictions, random_cases
 
 THEFT, FRAUD = "盗窃罪", "诈骗罪"

@@ -4,9 +4,9 @@ import pytest
 
 from hrn_jax.cases.case import Judgment, Relationship
 from hrn_jax.cases.prediction import DefendantPrediction, Prediction, TermOfClass
-from hrn_jax.cases.prediction_files import prediction_to_json, read_predictions
 from hrn_jax.cases.terms import Term
 from hrn_jax.errors import UserError
+from hrn_jax.formats.prediction_files import prediction_to_json, read_predictions
 from tests.scoring.samples import noisy_predictions, random_cases
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from hrn_jax import predict, train
-from hrn_jax.cases.serial import write_cases
-from hrn_jax.cases.synthetic import synthetic_cases
+from hrn_jax.datasets.synthetic import synthetic_cases
+from hrn_jax.formats.serial import write_cases
 from tests.bucket import fake_bucket
 from tests.runs import finish, latest, losses, metrics, run, started, training, two_processes, wait_until
 

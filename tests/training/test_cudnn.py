@@ -7,9 +7,9 @@ import pytest
 from jax._src.cudnn import fused_attention_stablehlo as cudnn
 from jax.interpreters import mlir
 
-from hrn_jax.inference.answering import Answerer
-from hrn_jax.inference.programs import Target
-from hrn_jax.model.architecture import Execution
+from hrn_jax.models.hrn.generation import Answerer
+from hrn_jax.models.hrn.programs import Target
+from hrn_jax.nn.architecture import Execution
 from tests.runs import tiny_plan
 from tests.training.test_step import MESH, gradient_of, steps_for
 

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from hrn_jax.config import Train
-from hrn_jax.training.order import Order
+from hrn_jax.training.sampler import Order
 
 
 @pytest.mark.parametrize("by_case", [True, False])

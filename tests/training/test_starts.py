@@ -10,11 +10,11 @@ from flax import serialization
 
 import hrn_jax
 from hrn_jax import train
-from hrn_jax.cases.readers import read_cases
 from hrn_jax.chain.tokenizer import train_spiece
 from hrn_jax.errors import UserError
+from hrn_jax.formats.readers import read_cases
 from hrn_jax.inference.saved_model import SavedModel
-from hrn_jax.model.pretrained import read_weights
+from hrn_jax.models.hrn.pretrained import read_weights
 from tests.runs import ROOT, SAMPLES, TINY, latest, metrics, tiny_plan, training
 
 CASES = SAMPLES / "multiljp.jsonl"

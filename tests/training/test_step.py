@@ -13,13 +13,13 @@ from hrn_jax.chain.readings import read_for_question, read_once
 from hrn_jax.config import Train
 from hrn_jax.errors import UserError
 from hrn_jax.hardware.devices import memory_needed
-from hrn_jax.inference.answering import Answerer
-from hrn_jax.inference.programs import Target
-from hrn_jax.model.architecture import Execution
-from hrn_jax.model.dropout import no_dropout
-from hrn_jax.model.fusion import assemble
-from hrn_jax.model.sharding import AXIS, make_mesh
-from hrn_jax.training.batches import Batches
+from hrn_jax.hardware.sharding import AXIS, make_mesh
+from hrn_jax.models.hrn.batches import Batches
+from hrn_jax.models.hrn.fusion import assemble
+from hrn_jax.models.hrn.generation import Answerer
+from hrn_jax.models.hrn.programs import Target
+from hrn_jax.nn.architecture import Execution
+from hrn_jax.nn.dropout import no_dropout
 from hrn_jax.training.fitting import USABLE_SHARE, candidate_steps, compile_to_fit
 from hrn_jax.training.optimizer import AdamW, rates_at
 from tests.runs import SAMPLES, random_weights, tiny_plan

@@ -11,9 +11,9 @@ import pytest
 from hrn_jax import train
 from hrn_jax.errors import UserError
 from hrn_jax.files import Path
-from hrn_jax.model.checkpoints import Checkpoints
+from hrn_jax.storage.checkpoints import Checkpoints
+from hrn_jax.storage.workdir import Workdir
 from hrn_jax.training.resuming import exclusively
-from hrn_jax.workdir import Workdir
 from tests.runs import SAMPLES, assert_same_run, finish, latest, metrics, run, snapshot, started, training, wait_until
 
 

@@ -1,0 +1,1 @@
+"""Corpora and their splits: users' files, MultiLJP and synthetic cases."""

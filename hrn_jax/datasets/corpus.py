@@ -1,0 +1,86 @@
+"""Cases that were read once and prepared, for random access ever after."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Container, Iterable, Iterator
+from typing import Any
+
+from hrn_jax.cases.case import Case
+from hrn_jax.cases.labels import Labels, SeenLabels
+from hrn_jax.datasets.records import Records, prepare_records
+from hrn_jax.datasets.summary import Summary
+from hrn_jax.errors import UserError
+from hrn_jax.files import PathLike, fingerprint
+from hrn_jax.formats.readers import Entry, open_input, read_entries
+from hrn_jax.formats.serial import case_from_json, case_to_json
+
+READER_VERSION = 1  # Raise it whenever the same file would give other cases or another summary.
+
+
+class Corpus:
+    def __init__(self, records: Records, fingerprint: str, source: str) -> None:
+        self._records = records
+        self.fingerprint = fingerprint  # Of the content, wherever it is kept.
+        self.source = source  # The file that the summary's lines refer to.
+        self.labels = Labels.from_json(records.metadata["labels"])
+        self.summary = Summary.from_json(records.metadata["summary"])
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def __getitem__(self, index: int) -> Case:
+        return _entry(self._records[index]).case
+
+    def __iter__(self) -> Iterator[Case]:
+        return (entry.case for entry in self.entries())
+
+    def entries(self) -> Iterator[Entry]:
+        return map(_entry, self._records)
+
+    def part(self, key: object, positions: Container[int]) -> "Corpus":
+        """The cases at some positions, which `key` must determine."""
+
+        def read(_: Summary) -> Iterator[Entry]:
+            return (_entry(record) for position, record in enumerate(self._records) if position in positions)
+
+        return prepare_corpus("cases", (self.fingerprint, key), self.source, read)
+
+
+def corpus_from_file(path: PathLike) -> Corpus:
+    digest = content_digest(path)
+
+    def read(_: Summary) -> Iterator[Entry]:
+        yield from read_entries(path)
+        if content_digest(path) != digest:
+            raise UserError(f"{path} changed while it was being read. Run again once it is complete.")
+
+    return prepare_corpus("cases", digest, os.fspath(path), read)
+
+
+def prepare_corpus(name: str, content: object, source: str, read: Callable[[Summary], Iterable[Entry]]) -> Corpus:
+    """`read` runs only if `content` has no prepared copy. It may note what it skips in the summary."""
+    key = fingerprint(READER_VERSION, content)
+
+    def generate(metadata: dict[str, Any]) -> Iterator[bytes]:
+        summary, seen = Summary(), SeenLabels()
+        for line, case in read(summary):
+            summary.add(line, case)
+            seen.add(case)
+            yield json.dumps([line, case_to_json(case)], ensure_ascii=False).encode()
+        metadata.update(summary=summary.to_json(), labels=seen.labels().to_json())
+
+    return Corpus(prepare_records(name, key, generate), key, source)
+
+
+def content_digest(path: PathLike) -> str:
+    digest = hashlib.sha256()
+    with open_input(path) as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _entry(record: bytes) -> Entry:
+    line, value = json.loads(record)
+    return Entry(line, case_from_json(value))

@@ -1,0 +1,58 @@
+"""What must hold of every case, whichever schema or function it came through."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from hrn_jax.cases.case import MAX_DEFENDANTS, MAX_FACT_CHARACTERS, Relationship
+from hrn_jax.errors import UserError
+from hrn_jax.formats import fields
+
+
+def valid_id(value: Any, position: int) -> str | int:
+    if isinstance(value, float) and value.is_integer():  # Spreadsheets and pandas write 7 as 7.0.
+        return int(value)
+    if isinstance(value, int) and not isinstance(value, bool):
+        return value
+    return position if value in (None, "") else fields.as_text(value, "an id that is not a whole number")
+
+
+def valid_fact(value: Any) -> str:
+    fact = fields.as_text("" if value is None else value, "the fact")
+    if not fact.strip():
+        raise UserError("the fact is empty")
+    if len(fact) > MAX_FACT_CHARACTERS:
+        raise UserError(f"the fact has {len(fact):,} characters, over the limit of {MAX_FACT_CHARACTERS:,}")
+    return fact
+
+
+class Names:
+    """A case's defendants in order, which its other fields may refer to in full-width or half-width characters."""
+
+    def __init__(self, values: Sequence[Any]) -> None:
+        if not values:
+            raise UserError("the case has no defendants")
+        if len(values) > MAX_DEFENDANTS:
+            raise UserError(f"the case has {len(values):,} defendants, over the limit of {MAX_DEFENDANTS}")
+        self._by_key: dict[str, str] = {}
+        for name in map(fields.read_name, values):
+            if _key(name) in self._by_key:
+                raise UserError(f"the name {name} is repeated. Give each defendant a name of their own")
+            self._by_key[_key(name)] = name
+        self.all = tuple(self._by_key.values())
+
+    def find(self, value: Any, where: str) -> str:
+        """MultiLJP's relations shorten [被告B] to B."""
+        key = _key(fields.read_name(value))
+        if name := self._by_key.get(key) or self._by_key.get(f"[被告{key}]"):
+            return name
+        known = fields.shown(self.all)
+        raise UserError(f"{where} names an unknown person, {fields.shown(value)}. The defendants are {known}")
+
+    def relationships(self, pairs: Iterable[tuple[Any, Any]]) -> tuple[Relationship, ...]:
+        found = (Relationship(*(self.find(name, "a relationship") for name in pair)) for pair in pairs)
+        return tuple(dict.fromkeys(pair for pair in found if pair.helper != pair.helped))
+
+
+def _key(name: str) -> str:
+    return unicodedata.normalize("NFKC", name)

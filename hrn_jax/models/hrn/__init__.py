@@ -1,0 +1,1 @@
+"""HRN: Fusion-in-Decoder, its batches and loss, constrained decoding, and running the chain."""

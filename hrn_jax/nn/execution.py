@@ -1,0 +1,64 @@
+"""Chooses the precision and attention kernel for a device, and trusts a fused kernel only after checking it there."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from hrn_jax.console import log
+from hrn_jax.hardware.devices import has_bfloat16, is_cpu
+from hrn_jax.nn.architecture import Architecture, Execution, Kernel
+from hrn_jax.nn.attention import encoder_attention
+
+_TOLERANCE = 0.03  # Relative to an array's norm. bfloat16's rounding alone gives about 0.005.
+
+
+def choose_execution(architecture: Architecture, paragraph_tokens: int, precision: str, device: Any) -> Execution:
+    dtype = precision if precision != "auto" else "bfloat16" if has_bfloat16(device) else "float32"
+    if is_cpu(device):
+        return Execution(dtype=dtype, kernel="tiled")
+    if device.platform != "gpu" or dtype != "bfloat16":
+        return Execution(dtype=dtype)
+    return Execution(dtype=dtype, kernel=checked_kernel("cudnn", architecture, paragraph_tokens))
+
+
+def checked_kernel(kernel: Kernel, architecture: Architecture, length: int) -> Kernel:
+    """`kernel` if its output and gradients agree with the plain path's on this machine, and otherwise "plain"."""
+    try:
+        errors = kernel_errors(kernel, heads=architecture.heads, head_size=architecture.head_size, length=length)
+        wrong = [name for name, error in errors.items() if not error < _TOLERANCE]
+        problem = f"disagrees with it in: {', '.join(wrong)}" if wrong else None
+    except Exception as error:  # Whatever a driver or library raises, the plain path still works.
+        problem = f"failed: {error}"
+    if problem:
+        log.warning("Using plain attention, which is slower, because the %s kernel %s", kernel, problem)
+    return "plain" if problem else kernel
+
+
+def kernel_errors(kernel: Kernel, *, heads: int, head_size: int, length: int) -> dict[str, float]:
+    """Relative errors against the plain path, mapped over paragraphs as the encoder maps it."""
+    random = np.random.default_rng(0)
+    lengths = np.array([[length, length // 2 + 1], [3, 0]])  # Whole, padded and empty paragraphs.
+    queries, keys, values, cotangent = random.normal(size=(4, 2, 2, heads, length, head_size)).astype(jnp.bfloat16)
+    cotangent = cotangent * (np.arange(length) < lengths[..., None])[:, :, None, :, None]
+    bias = random.normal(size=(heads, length, length)).astype(np.float32)
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def outputs(kernel: Kernel, inputs: tuple, lengths: Array, cotangent: Array) -> tuple[Array, ...]:
+        attention: Any = jax.vmap(functools.partial(encoder_attention, kernel), in_axes=(0, 0, 0, None, 0))
+        attended, pullback = jax.vjp(lambda *inputs: attention(*inputs, lengths), *inputs)
+        return attended * (cotangent != 0), *pullback(cotangent)  # A NaN in the padding survives the product.
+
+    inputs = ((queries * head_size**-0.5).astype(jnp.bfloat16), keys, values, bias)
+    names = ("output", "query gradient", "key gradient", "value gradient", "bias gradient")
+    results = zip(
+        names, outputs(kernel, inputs, lengths, cotangent), outputs("plain", inputs, lengths, cotangent), strict=True
+    )
+    return {name: _relative_error(np.float32(found), np.float32(expected)) for name, found, expected in results}
+
+
+def _relative_error(found: Any, expected: Any) -> float:
+    return float(np.linalg.norm(found - expected) / np.linalg.norm(expected))

@@ -1,0 +1,131 @@
+"""T5's encoder and decoder. A stack's layers are one module with a leading axis, so it compiles as one layer."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jax import Array
+
+from hrn_jax.nn.architecture import Architecture, Execution
+from hrn_jax.nn.attention import HIDDEN, attend, attend_to_source, encoder_attention
+from hrn_jax.nn.dropout import Dropout, no_dropout
+from hrn_jax.nn.layers import Attention, FeedForward, RMSNorm
+from hrn_jax.nn.relative_bias import RelativeBias
+
+
+class KeysAndValues(NamedTuple):
+    keys: Array
+    values: Array
+
+
+class EncoderLayer(nnx.Module):
+    def __init__(self, architecture: Architecture) -> None:
+        self.attention = Attention(architecture)
+        self.feed_forward = FeedForward(architecture)
+
+    def __call__(self, x: Array, bias: Array, lengths: Array, dropout: Dropout, execution: Execution) -> Array:
+        normed = self.attention.norm(x, execution.dtype)
+        keys, values = self.attention.keys_and_values(normed, dropout.at(0))
+        attended = encoder_attention(execution.kernel, self.attention.queries(normed), keys, values, bias, lengths)
+        x = x + dropout.at(1).features(self.attention.merge_heads(attended))
+        return self.feed_forward(x, dropout.at(2), execution.dtype)
+
+
+class DecoderLayer(nnx.Module):
+    def __init__(self, architecture: Architecture) -> None:
+        self.attention = Attention(architecture)
+        self.cross_attention = Attention(architecture)
+        self.feed_forward = FeedForward(architecture)
+
+    def __call__(
+        self, x: Array, bias: Array, source: KeysAndValues, padding: Array, dropout: Dropout, dtype: str
+    ) -> tuple[Array, KeysAndValues]:
+        """Whole sequences at once: x is [B, T, D]. Also gives their own keys and values."""
+        normed = self.attention.norm(x, dtype)
+        own = KeysAndValues(*self.attention.keys_and_values(normed, dropout.at(0)))
+        x = x + dropout.at(1).features(self.attention.merge_heads(attend(self.attention.queries(normed), *own, bias)))
+        return self._consult_source(x, source, padding, dropout, dtype)[0], own
+
+    def step(
+        self, x: Array, positions: Array, cache: KeysAndValues, bias: Array, source: KeysAndValues, padding: Array
+    ) -> tuple[Array, KeysAndValues, Array]:
+        """One position of Q sequences: x is [B, Q, D] and the cache [B, N, Q, T, H]. Also gives cross-attention."""
+        dtype = cache.keys.dtype.name
+        normed = self.attention.norm(x, dtype)
+        place = (jnp.arange(x.shape[0])[:, None], slice(None), jnp.arange(x.shape[1]), positions)  # [B, Q, N, H]
+        own = KeysAndValues(*self.attention.keys_and_values(normed, no_dropout()))
+        cache = jax.tree.map(lambda cached, new: cached.at[place].set(new.swapaxes(1, 2)), cache, own)
+        attended = attend(self.attention.queries(normed)[..., None, :], cache.keys, cache.values, bias)[..., 0, :]
+        x = x + self.attention.merge_heads(attended)
+        x, weights = self._consult_source(x, source, padding, no_dropout(), dtype)
+        return x, cache, weights
+
+    def _consult_source(
+        self, x: Array, source: KeysAndValues, padding: Array, dropout: Dropout, dtype: str
+    ) -> tuple[Array, Array]:
+        queries = self.cross_attention.queries(self.cross_attention.norm(x, dtype))
+        attended, weights = attend_to_source(queries, *source, padding)
+        x = x + dropout.at(2).features(self.cross_attention.merge_heads(attended))
+        return self.feed_forward(x, dropout.at(3), dtype), weights
+
+
+class Encoder(nnx.Module):
+    def __init__(self, architecture: Architecture) -> None:
+        self.depth = architecture.encoder_layers
+        self.relative_bias = RelativeBias(architecture, bidirectional=True)
+        self.layers = _stacked(EncoderLayer(architecture), self.depth)
+        self.norm = RMSNorm(architecture)
+
+    def __call__(self, x: Array, lengths: Array, dropout: Dropout, execution: Execution) -> Array:  # [B, M, D]
+        bias = self.relative_bias(x.shape[1])
+
+        def apply(x: Array, layer: EncoderLayer, index: Array) -> Array:
+            return layer(x, bias, lengths, dropout.at(0).at(index), execution)
+
+        x = _through_layers(apply, dropout.at(1).features(x), (self.layers, jnp.arange(self.depth)), execution)
+        return dropout.at(2).features(self.norm(x, execution.dtype))
+
+
+class Decoder(nnx.Module):
+    def __init__(self, architecture: Architecture) -> None:
+        self.depth = architecture.decoder_layers
+        self.relative_bias = RelativeBias(architecture, bidirectional=False)
+        self.layers = _stacked(DecoderLayer(architecture), self.depth)
+        self.norm = RMSNorm(architecture)
+
+    def __call__(
+        self, x: Array, segments: Array, sources: KeysAndValues, padding: Array, dropout: Dropout, execution: Execution
+    ) -> Array:
+        """A row [B, T, D] packs several sequences, told apart by `segments` [B, T]. None sees another."""
+        same_sequence = segments[:, None, :, None] == segments[:, None, None, :]
+        bias = self.causal_bias(x.shape[1]) + jnp.where(same_sequence, 0, HIDDEN)
+
+        def apply(x: Array, layer: DecoderLayer, index: Array, source: KeysAndValues) -> Array:
+            return layer(x, bias, source, padding, dropout.at(0).at(index), execution.dtype)[0]
+
+        x = _through_layers(apply, dropout.at(1).features(x), (self.layers, jnp.arange(self.depth), sources), execution)
+        return dropout.at(2).features(self.norm(x, "float32"))
+
+    def causal_bias(self, length: int) -> Array:  # [N, T, T]
+        return jnp.where(jnp.tri(length, dtype=bool), self.relative_bias(length), HIDDEN)
+
+    def sources(self, encodings: Array, dropout: Dropout) -> KeysAndValues:
+        """Every layer's cross-attention keys and values: [B, M, D] -> [layers, B, N, M, H]."""
+
+        def apply(layer_and_index: tuple[Attention, Array]) -> KeysAndValues:
+            attention, index = layer_and_index
+            return KeysAndValues(*attention.keys_and_values(encodings, dropout.at(index)))
+
+        return jax.lax.map(apply, (self.layers.cross_attention, jnp.arange(self.depth)))
+
+
+def _stacked(layer: Any, depth: int) -> Any:
+    return jax.tree.map(lambda weight: jnp.broadcast_to(weight, (depth, *weight.shape)), layer)
+
+
+def _through_layers(apply: Callable[..., Array], x: Array, per_layer: tuple, execution: Execution) -> Array:
+    if execution.rematerialize:
+        apply = jax.checkpoint(apply, prevent_cse=False)
+    return jax.lax.scan(lambda x, arguments: (apply(x, *arguments), None), x, per_layer)[0]

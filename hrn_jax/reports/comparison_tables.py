@@ -1,0 +1,143 @@
+"""A comparison's tables, as text, Markdown or LaTeX."""
+
+import re
+import statistics
+from collections.abc import Iterator, Sequence
+
+from hrn_jax import console
+from hrn_jax.reports.tables import KIND_TITLES, TextTable, counted, percent, print_table, printable
+from hrn_jax.scoring.comparison import Comparison, Row
+from hrn_jax.scoring.metrics import METRICS
+from hrn_jax.scoring.published import PUBLISHED
+from hrn_jax.scoring.significance import FEWEST_CASES, RESAMPLES, Difference, paired_bootstrap
+
+FORMATS = ("text", "markdown", "latex")
+_METRIC_TITLES = dict(zip(METRICS, ("Acc", "MP", "MR", "F1"), strict=True))
+_TESTED = ("accuracy", "macro_f1")
+_CASES = {"multiljp": "MultiLJP {} case", "synthetic": "synthetic {} case"}
+_ABSENT = "-"
+_LATEX = {
+    **{char: "\\" + char for char in "&%$#_{}"},
+    **{char: f"${char}$" for char in "<>|"},
+    **{char: "{" + char + "}" for char in "[]*"},  # After the \\ that ends a row, they would be its arguments.
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "±": r"$\pm$",
+}
+
+
+def print_comparison(comparison: Comparison, table_format: str = "text") -> None:
+    kinds, notes = list(comparison.defendants), list(_notes(comparison))
+    if table_format == "text":  # A terminal has room for one label kind at a time.
+        for table in _tables(comparison, [[kind] for kind in kinds]):
+            print_table(table)
+        console.results.print(*map(printable, notes), sep="\n")
+    else:
+        render = {"markdown": _markdown, "latex": _latex}[table_format]
+        console.results.print(*render(list(_tables(comparison, [kinds])), notes), sep="\n", soft_wrap=True)
+
+
+def _tables(comparison: Comparison, kinds_per_table: Sequence[Sequence[str]]) -> Iterator[TextTable]:
+    yield from (_score_table(comparison, kinds) for kinds in kinds_per_table)
+    if len(comparison.rows) > 1:
+        yield from (_difference_table(comparison, kinds) for kinds in kinds_per_table)
+
+
+def _score_table(comparison: Comparison, kinds: Sequence[str]) -> TextTable:
+    rows = [
+        [row.title, str(len(row.runs)), *(cell for kind in kinds for cell in _mean_and_spread(row, kind))]
+        for row in comparison.rows
+    ]
+    if _has_published(comparison):
+        rows += _published_rows(kinds)
+    covered = "; ".join(f"{KIND_TITLES[kind]}: {counted(comparison.defendants[kind], 'defendant')}" for kind in kinds)
+    cases = counted(comparison.cases, _CASES.get(comparison.dataset, "{} case").format(comparison.split))
+    return TextTable(f"{cases}, % ({covered})", ["run", "seeds", *_columns(kinds, list(_METRIC_TITLES.values()))], rows)
+
+
+def _mean_and_spread(row: Row, kind: str) -> Iterator[str]:
+    summaries = [counts.summary() for counts in row.tallies(kind)]
+    for metric in METRICS:
+        values = [summary[metric] for summary in summaries]
+        spread = f"±{percent(statistics.stdev(values))}" if len(values) > 1 else ""
+        yield percent(statistics.mean(values)) + spread if values else _ABSENT
+
+
+def _published_rows(kinds: Sequence[str]) -> Iterator[list[str]]:
+    for name, scores in PUBLISHED.items():
+        if scores.keys() & kinds:
+            values = [value for kind in kinds for value in scores.get(kind, [None] * len(METRICS))]
+            yield [f"published: {name}", _ABSENT, *(_ABSENT if value is None else f"{value:.2f}" for value in values)]
+
+
+def _difference_table(comparison: Comparison, kinds: Sequence[str]) -> TextTable:
+    reference = comparison.reference
+    rows = [
+        [row.title, *(cell for kind in kinds for cell in _differences(row, reference, kind))]
+        for row in comparison.rows
+        if row is not reference
+    ]
+    title = f"Difference from {reference.title}, in points ({'; '.join(KIND_TITLES[kind] for kind in kinds)})"
+    return TextTable(title, ["run", *_columns(kinds, [_METRIC_TITLES[metric] for metric in _TESTED])], rows)
+
+
+def _differences(row: Row, reference: Row, kind: str) -> list[str]:
+    if not (row.tallies(kind) and reference.tallies(kind)):
+        return [_ABSENT] * len(_TESTED)
+    differences = paired_bootstrap(row.tallies(kind), reference.tallies(kind))
+    return [_difference_cell(differences[metric]) for metric in _TESTED]
+
+
+def _difference_cell(difference: Difference) -> str:
+    points = f"{100 * difference.value:+.2f}"
+    if difference.p is None:
+        return f"{points} (too few cases)"
+    return f"{points} (p<0.001)" if difference.p < 0.001 else f"{points} (p={difference.p:.3f})"
+
+
+def _columns(kinds: Sequence[str], metrics: Sequence[str]) -> list[str]:
+    if len(kinds) == 1:
+        return list(metrics)
+    return [f"{KIND_TITLES[kind]} {metric}" for kind in kinds for metric in metrics]
+
+
+def _has_published(comparison: Comparison) -> bool:
+    return comparison.dataset == "multiljp" and comparison.split == "test"
+
+
+def _notes(comparison: Comparison) -> Iterator[str]:
+    if comparison.dataset == "synthetic":
+        yield "These cases are synthetic: the figures say nothing about real ones."
+    if any(len(row.runs) > 1 for row in comparison.rows):
+        yield "Figures are the mean ± the standard deviation over seeds."
+    if len(comparison.rows) > 1:
+        yield (
+            f"p is from a two-sided paired bootstrap over cases ({RESAMPLES:,} resamples; needs {FEWEST_CASES} cases). "
+            "It covers the choice of cases, not of seeds, and is not corrected for multiple comparisons."
+        )
+    if _has_published(comparison):
+        yield "Published rows are quoted from Lyu et al. (2023), not run here. Their terms follow the authors' rule."
+
+
+def _markdown(tables: Sequence[TextTable], notes: Sequence[str]) -> Iterator[str]:
+    def escape(text: str) -> str:
+        return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", printable(text))
+
+    for table in tables:
+        header, *rows = ("| " + " | ".join(map(escape, cells)) + " |" for cells in [table.header, *table.rows])
+        yield from (escape(table.title), "", header, "| --- |" + " ---: |" * (len(table.header) - 1), *rows, "")
+    yield from (f"- {escape(note)}" for note in notes)
+
+
+def _latex(tables: Sequence[TextTable], notes: Sequence[str]) -> Iterator[str]:
+    def escape(text: str) -> str:
+        return printable(text).translate(str.maketrans(_LATEX))
+
+    yield r"% Needs \usepackage{booktabs,graphicx}."
+    for table in tables:
+        header, *rows = (" & ".join(map(escape, cells)) + r" \\" for cells in [table.header, *table.rows])
+        yield from (r"\begin{table*}", r"\centering", r"\resizebox{\linewidth}{!}{%")
+        yield r"\begin{tabular}{l" + "r" * (len(table.header) - 1) + "}"
+        yield from (r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}}")
+        yield from (r"\caption{" + escape(" ".join([table.title + ".", *notes])) + "}", r"\end{table*}")
