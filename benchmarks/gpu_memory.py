@@ -15,7 +15,7 @@ from hrn_jax.config_files import load_config
 from hrn_jax.hardware.devices import GIB, memory_needed
 from hrn_jax.hardware.sharding import make_mesh
 from hrn_jax.inference.predictor import batch_tokens
-from hrn_jax.models.hrn.generation import Answerer
+from hrn_jax.models.hrn.generation import Generator
 from hrn_jax.models.hrn.programs import Target
 from hrn_jax.nn.architecture import Execution
 from hrn_jax.training.fitting import candidate_steps, compile_to_fit
@@ -55,8 +55,8 @@ def _measure(name: str, cases: str, mesh: jax.sharding.Mesh) -> int:
     config.model.pretrained = random_model(str(config.model.pretrained), cases, with_weights=False)
     plan, execution = Plan.make(name, config), Execution(dtype="bfloat16")
     step, compiled = compile_to_fit(candidate_steps(plan, execution, mesh, on_cpu=False), _MEMORY, _OPTIONS)
-    target = Target(plan.blueprint.architecture, execution, mesh)
-    programs = Answerer(plan.blueprint, target, batch_tokens(plan.blueprint, _MEMORY)).trace_largest()
+    target = Target(plan.spec.architecture, execution, mesh)
+    programs = Generator(plan.spec, target, batch_tokens(plan.spec, _MEMORY)).trace_largest()
     needs = [memory_needed(one) for one in (compiled, *(traced.lower().compile(_OPTIONS) for traced in programs))]
     shape, size = step.objective.layout.micro_batches[0]
     largest = (

@@ -9,12 +9,12 @@ import numpy as np
 
 from hrn_jax.cases.case import Case
 from hrn_jax.chain.grammar import Grammar
-from hrn_jax.chain.questions import Question, Questioner
+from hrn_jax.chain.questions import PromptBuilder, Question
 from hrn_jax.chain.tokenizer import END
 from hrn_jax.hardware.devices import has_bfloat16, is_cpu
 from hrn_jax.inference.predictor import Predictor
 from hrn_jax.models.hrn.batches import to_devices
-from hrn_jax.models.hrn.chain_state import Answer, Hearing
+from hrn_jax.models.hrn.chain_state import Answer, ChainState
 from hrn_jax.nn.execution import choose_execution
 from hrn_jax.training.engine import Engine
 from hrn_jax.training.optimizer import Rates
@@ -40,16 +40,16 @@ def trainer(plan: Plan) -> tuple[Callable[[], None], float]:
 
 def predictor(plan: Plan) -> tuple[Callable[[], None], float]:
     """Prediction compiles as it meets shapes, so this makes a first pass to compile and keeps its compile time."""
-    blueprint, compiling = plan.blueprint, []
-    execution = choose_execution(blueprint.architecture, blueprint.chain.paragraph_tokens, "auto", jax.devices()[0])
-    weights = jax.device_put(plan.origin.weights(blueprint, 0))
-    vars(blueprint)["grammar"] = _countdown(blueprint.grammar, blueprint.answer_tokens)
-    model = Predictor(blueprint, weights, execution)
+    spec, compiling = plan.spec, []
+    execution = choose_execution(spec.architecture, spec.chain.paragraph_tokens, "auto", jax.devices()[0])
+    weights = jax.device_put(plan.origin.weights(spec, 0))
+    vars(spec)["grammar"] = _countdown(spec.grammar, spec.answer_tokens)
+    model = Predictor(spec, weights, execution)
 
     def one_pass() -> None:
-        hearings = [_GoldHearing(case, blueprint.questioner) for case in plan.splits.train]
-        model.answerer.conduct(model.loaded, hearings)
-        assert sum(hearing.answered for hearing in hearings) == plan.order.per_epoch
+        states = [_GoldChainState(case, spec.prompt_builder) for case in plan.splits.train]
+        model.generator.run_chain(model.loaded, states)
+        assert sum(state.answered for state in states) == plan.order.per_epoch
 
     jax.monitoring.register_event_duration_secs_listener(
         lambda event, seconds, **_: compiling.append(
@@ -78,12 +78,12 @@ def matmul_peak() -> tuple[str, float]:
     return device.device_kind, 2 * size**3 / min(seconds)
 
 
-class _GoldHearing(Hearing):
+class _GoldChainState(ChainState):
     """Asks the gold questions, each from the grammar state that gives the gold answer's length."""
 
-    def __init__(self, case: Case, questioner: Questioner) -> None:
-        super().__init__(case, questioner)
-        self.gold_questions, self.answered = questioner.with_gold_answers(self.case), 0
+    def __init__(self, case: Case, prompt_builder: PromptBuilder) -> None:
+        super().__init__(case, prompt_builder)
+        self.gold_questions, self.answered = prompt_builder.with_gold_answers(self.case), 0
 
     def questions(self, stage: Iterable[int]) -> list[Question]:
         return [one._replace(task=len(one.answer)) for one in self.gold_questions if one.task in stage]

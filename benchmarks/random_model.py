@@ -9,7 +9,7 @@ import safetensors.numpy
 from hrn_jax.chain.tokenizer import train_spiece
 from hrn_jax.files import cache_dir, fingerprint
 from hrn_jax.formats.readers import read_cases
-from hrn_jax.models.hrn.fusion import weight_shapes
+from hrn_jax.models.hrn.fusion import param_shapes
 from hrn_jax.models.hrn.pretrained import hugging_face_names, read_architecture
 
 SIZES = {
@@ -33,7 +33,7 @@ def random_model(name: str, cases: str, *, with_weights: bool = True) -> str:
 
 def _weights(folder: str) -> dict[str, np.ndarray]:
     random, weights = np.random.default_rng(0), {}
-    for name, leaf in weight_shapes(read_architecture(folder)).items():
+    for name, leaf in param_shapes(read_architecture(folder)).items():
         shape = leaf.shape[:0:-1] if ".layers." in name else leaf.shape
         for theirs in hugging_face_names(name, leaf.shape):
             weights[theirs] = 0.02 * random.standard_normal(shape, np.float32) + name.endswith("scale")

@@ -94,9 +94,7 @@ def _measure(system: str, mode: str, sample: str, model: str, warm_up: bool) -> 
     started = time.perf_counter()
     one_pass()
     seconds = time.perf_counter() - started
-    flops = workload.useful_flops(workload.readings_of(plan), plan.blueprint.architecture) * (
-        3 if mode == "train" else 1
-    )
+    flops = workload.useful_flops(workload.readings_of(plan), plan.spec.architecture) * (3 if mode == "train" else 1)
     memory = device_memory() or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     return Result(len(plan.splits.train) / seconds, flops / seconds, memory, compile_seconds)
 

@@ -28,7 +28,7 @@ def typical_sample(cases: Sequence[Case], count: int) -> list[Case]:
 
 
 def readings_of(plan: Plan) -> list[Reading]:
-    chain = plan.blueprint.chain
+    chain = plan.spec.chain
     examples = [plan.examples[index] for index in range(len(plan.examples.sizes.questions))]
     if chain.reading == "once":
         return [read_once(*example, chain) for example in examples]

@@ -25,6 +25,10 @@ class Data:
     """Picks the held-out cases. It is apart from `seed` so that runs with different seeds can be compared."""
     synthetic_cases: int = 4000
     """How many synthetic training cases to generate. Validation and test get a tenth as many each."""
+    statutes: str | None = None
+    """For `ladan` and `neurjudge`: a local copy of the Criminal Law (`xf.txt`), in place of the download."""
+    charge_definitions: str | None = None
+    """For `neurjudge`: a local copy of `charge_details.json`, in place of the download."""
 
 
 @dataclasses.dataclass(slots=True)
@@ -44,7 +48,22 @@ class Scratch:
 
 
 @dataclasses.dataclass(slots=True)
+class Classifier:
+    max_tokens: int = 2304
+    """The most words or pieces that a neural baseline reads of a fact."""
+    min_word_count: int = 25
+    """A word model gives its own embedding to each word that the training facts have this often."""
+    word_vectors: str | None = None
+    """A word2vec text file to start a word model's embedding from."""
+
+
+Family = Literal["hrn", "linear", "topjudge", "mpbfn", "ladan", "neurjudge", "mamd", "bert", "lawformer"]
+
+
+@dataclasses.dataclass(slots=True)
 class Model:
+    family: Family = "hrn"
+    """HRN or one of the baselines. Each has a shipped config, which also sets what suits it."""
     pretrained: str | None = "google/mt5-small"
     """A hub name, a Hugging Face folder, or a model trained here. With none, `scratch` gives the sizes."""
     head: Literal["answers", "full"] = "answers"
@@ -52,6 +71,7 @@ class Model:
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of matrix products in training and validation. Auto is bfloat16 on accelerators that have it."""
     scratch: Scratch = dataclasses.field(default_factory=Scratch)
+    classifier: Classifier = dataclasses.field(default_factory=Classifier)
 
 
 @dataclasses.dataclass(slots=True)
@@ -66,6 +86,8 @@ class Train:
     """The peak, reached after the warm-up and then lowered linearly."""
     embedding_learning_rate: float | None = None
     """The peak for the look-up tables (embedding, output head and relative biases), if it differs."""
+    encoder_learning_rate: float | None = None
+    """The peak for a pretrained BERT encoder, if it differs."""
     warmup_share: float = 0.01
     """The share of the steps over which the learning rate rises."""
     weight_decay: float = 1e-4
@@ -80,6 +102,8 @@ class Train:
     """Fact tokens that one device encodes at a time. By default, chosen from its memory. The gradient is the same."""
     validate_every: int = 1
     """Epochs between validations. The last step is always validated."""
+    patience: int | None = None
+    """Stop after this many validations with no gain."""
     log_every: int = 10
     """Steps between lines of metrics.jsonl."""
     save_every: int = 1000

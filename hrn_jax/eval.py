@@ -45,8 +45,8 @@ def _evaluate_model(flags: argparse.Namespace) -> None:
         predictor = hrn_jax.load(workdir.path, precision=flags.precision)
         stream = predictor.predict_many(cases, gold_first_level=flags.gold_first_level)
         predictions = list(counting(stream, "Predicting", len(cases)))
-        if cluster.is_lead():
-            _report(cases, predictions, flags, workdir, dataset=predictor.blueprint.dataset if split else "files")
+        if cluster.is_main_process():
+            _report(cases, predictions, flags, workdir, dataset=predictor.spec.dataset if split else "files")
             if split and flags.gold_first_level:  # For `compare`.
                 write_predictions(workdir.predictions(split, gold_first_level=True), predictions)
 

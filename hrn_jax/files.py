@@ -12,7 +12,17 @@ from typing import IO, Any
 import fsspec
 from etils.epath import Path, PathLike
 
-__all__ = ["Path", "PathLike", "cache_dir", "fingerprint", "is_remote", "whole_file", "write_json", "write_text"]
+__all__ = [
+    "Path",
+    "PathLike",
+    "atomic_write",
+    "cache_dir",
+    "fingerprint",
+    "is_remote",
+    "resolve_path",
+    "write_json",
+    "write_text",
+]
 
 # A cached listing would hide what another host, or Orbax, has written since.
 fsspec.config.conf.setdefault("gcs", {})["use_listings_cache"] = False
@@ -20,6 +30,11 @@ fsspec.config.conf.setdefault("gcs", {})["use_listings_cache"] = False
 
 def is_remote(path: PathLike) -> bool:
     return "://" in os.fspath(path)
+
+
+def resolve_path(path: PathLike) -> Path:
+    """Every path that a user gives passes through here. A shell leaves the ~ of --out=~/x alone."""
+    return Path(path) if is_remote(path) else Path(os.path.expanduser(path))
 
 
 def cache_dir() -> Path:
@@ -34,7 +49,7 @@ def fingerprint(*parts: object) -> str:
 
 
 @contextlib.contextmanager
-def whole_file(path: PathLike) -> Iterator[IO[bytes]]:
+def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
     """Opens a file for writing that takes its name only once it is complete."""
     path = Path(path)
     if is_remote(path):
@@ -57,7 +72,7 @@ def whole_file(path: PathLike) -> Iterator[IO[bytes]]:
 
 
 def write_text(path: PathLike, text: str) -> None:
-    with whole_file(path) as file:
+    with atomic_write(path) as file:
         file.write(text.encode())
 
 

@@ -30,12 +30,12 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     with cluster.joined(flags):
         predictor = hrn_jax.load(flags.model, precision=flags.precision)
-        note = "This model was trained on synthetic cases." if predictor.blueprint.dataset == "synthetic" else ""
+        note = "This model was trained on synthetic cases." if predictor.spec.dataset == "synthetic" else ""
         if note:
             log.info(note)
         cases, to_predict = itertools.tee(cases)
         judged = zip(cases, predictor.predict_many(to_predict, explain=bool(flags.report)), strict=True)
-        if cluster.is_lead():
+        if cluster.is_main_process():
             _write(counting(judged, "Predicting", count), flags, note)
         else:
             sum(1 for _ in judged)  # The others do their share and write nothing.

@@ -13,8 +13,8 @@ import numpy as np
 
 from hrn_jax.config_files import load_config
 from hrn_jax.hardware.sharding import make_mesh, sharded_shapes
-from hrn_jax.models.hrn.fusion import weight_shapes
-from hrn_jax.models.hrn.spec import Blueprint
+from hrn_jax.models.hrn.fusion import param_shapes
+from hrn_jax.models.hrn.spec import HrnSpec
 from hrn_jax.storage.checkpoints import Checkpoints
 from hrn_jax.storage.workdir import Workdir, read_log
 from hrn_jax.training.plan import Plan
@@ -93,7 +93,7 @@ def losses(workdir):
 def latest(workdir, folder="checkpoints", part="weights"):
     """The step and arrays of the newest checkpoint, on this process's one device."""
     workdir = Workdir(workdir)
-    shapes = sharded_shapes(weight_shapes(Blueprint.load(workdir.path).architecture), make_mesh(jax.devices()))
+    shapes = sharded_shapes(param_shapes(HrnSpec.load(workdir.path).architecture), make_mesh(jax.devices()))
     checkpoint = Checkpoints(workdir.path / folder).restore({part: shapes})
     return checkpoint.step, jax.device_get(checkpoint.parts[part])
 
@@ -112,5 +112,5 @@ def snapshot(folder):
 def random_weights(architecture, seed=0, scale=0.3):
     """With nothing zero, unlike a fresh model's, so that every path counts."""
     random = np.random.default_rng(seed)
-    shapes = weight_shapes(architecture).items()
+    shapes = param_shapes(architecture).items()
     return {name: np.float32(random.normal(name.endswith("scale"), scale, leaf.shape)) for name, leaf in shapes}

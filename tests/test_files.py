@@ -47,7 +47,7 @@ def test_json_is_written_as_readable_utf8_into_a_new_folder(tmp_path):
 def test_a_file_changes_only_once_it_is_complete(tmp_path):
     path = tmp_path / "a.txt"
     path.write_text("old")
-    with files.whole_file(path) as file:
+    with files.atomic_write(path) as file:
         file.write(b"new")
         file.flush()
         assert path.read_text() == "old"
@@ -58,7 +58,7 @@ def test_a_file_changes_only_once_it_is_complete(tmp_path):
 def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
     path = tmp_path / "a.txt"
     path.write_text("old")
-    with pytest.raises(KeyboardInterrupt), files.whole_file(path) as file:
+    with pytest.raises(KeyboardInterrupt), files.atomic_write(path) as file:
         file.write(b"half")
         raise KeyboardInterrupt
     assert path.read_text() == "old"
@@ -92,7 +92,7 @@ def test_files_in_a_bucket_are_whole_without_renames(bucket):
 
         files.write_json(run / "王 某.json", {"charge": "盗窃罪"})
         files.write_text(run / "large.txt", "0123456789" * 600_000)  # More than one chunk.
-        with contextlib.suppress(KeyboardInterrupt), files.whole_file(run / "kept.txt") as file:
+        with contextlib.suppress(KeyboardInterrupt), files.atomic_write(run / "kept.txt") as file:
             file.write(b"half")
             raise KeyboardInterrupt
         print(files.fingerprint("王某", 1))

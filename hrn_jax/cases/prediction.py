@@ -2,9 +2,10 @@
 
 import dataclasses
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from hrn_jax.cases.case import Judgment, Relationship
-from hrn_jax.cases.terms import Term
+from hrn_jax.cases.terms import LONGEST_OF_EACH_CLASS, Term
 
 Span = tuple[int, int]  # Start and end, in characters of the fact.
 
@@ -26,8 +27,35 @@ class TermOfClass(Term):
         return f"class {self.stated_class}"
 
 
+class Alternative(NamedTuple):
+    """One answer that a model weighed for a label kind."""
+
+    answer: tuple[str, ...] | int  # A set of labels, or a term's class.
+    probability: float
+
+
+@dataclasses.dataclass(frozen=True)
+class TermRange:
+    """A run of neighbouring term classes. Classes count down as terms grow, so the lightest has the larger number."""
+
+    lightest_class: int
+    heaviest_class: int
+    coverage: float  # How often such a range is meant to hold the truth.
+
+    @property
+    def text(self) -> str:
+        """Such as "1 to 36 months"."""
+        fewest = LONGEST_OF_EACH_CLASS[9 - self.lightest_class] + 1 if self.lightest_class < 10 else 0
+        if self.heaviest_class == 0:
+            return f"{fewest} months to life or death"
+        most = LONGEST_OF_EACH_CLASS[10 - self.heaviest_class]
+        return f"{fewest} to {most} months" if most else "no penalty"
+
+
 @dataclasses.dataclass(frozen=True)
 class DefendantPrediction:
+    """What a model says about one defendant."""
+
     name: str
     judgment: Judgment = Judgment()  # Label kinds that the model was not trained on are None.
     confidence: float | None = None  # The chance that articles, charges and term class are all right.
@@ -35,6 +63,9 @@ class DefendantPrediction:
     chains: Mapping[str, Judgment] = dataclasses.field(default_factory=dict)  # Each of those tasks' own answer.
     no_judgment: str | None = None  # Why there is none, if so.
     attention: tuple[tuple[Span, float], ...] = ()  # Each sentence's share of the decoder's attention, if asked for.
+    confidences: Mapping[str, float] = dataclasses.field(default_factory=dict)  # That each label kind is right.
+    alternatives: Mapping[str, tuple[Alternative, ...]] = dataclasses.field(default_factory=dict)  # Likeliest first.
+    term_range: TermRange | None = None
 
     @property
     def chains_agree(self) -> bool | None:
@@ -54,3 +85,4 @@ class Prediction:
     fact_read: float | None = None  # The share of the fact that the model saw.
     calibrated: bool = False
     unread: tuple[Span, ...] = ()  # The parts that it did not see, if asked for.
+    unfamiliar: bool | None = None  # Whether the case is unlike the training cases, if the model can tell.

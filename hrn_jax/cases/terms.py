@@ -6,7 +6,7 @@ import dataclasses
 import cn2an
 
 TERM_CLASSES = 11
-_LONGEST_OF_EACH_CLASS = (0, 6, 9, 12, 24, 36, 60, 84, 120, 240)  # In months, from class 10 to class 1.
+LONGEST_OF_EACH_CLASS = (0, 6, 9, 12, 24, 36, 60, 84, 120, 240)  # In months, from class 10 to class 1.
 _WORDS = {
     "imprisonment": "有期徒刑",
     "detention": "拘役",
@@ -24,7 +24,7 @@ class Term:
 
     @property
     def term_class(self) -> int:
-        return 0 if self.months is None else 10 - bisect.bisect_left(_LONGEST_OF_EACH_CLASS, self.months)
+        return 0 if self.months is None else 10 - bisect.bisect_left(LONGEST_OF_EACH_CLASS, self.months)
 
     @property
     def text(self) -> str:

@@ -58,7 +58,7 @@ class AnswerFormat:
 
     def write_field(self, kind: str, value: Any) -> Tokens:
         if value is None:
-            return (self.tokenizer.unknown,)
+            return (self.tokenizer.missing_label_id,)
         if kind == "term":
             return self.spellings[kind][value]
         # Sorted, so that a set has one spelling whatever its order in the file.

@@ -36,7 +36,7 @@ def answer_pieces(answers: AnswerFormat) -> np.ndarray:
     """Every token that an answer can contain: the rows that the output head needs."""
     tokenizer = answers.tokenizer
     spelled = {token for spellings in answers.spellings.values() for tokens in spellings.values() for token in tokens}
-    added = set(range(tokenizer.first_added, tokenizer.size)) - {tokenizer.unknown}
+    added = set(range(tokenizer.first_added, tokenizer.size)) - {tokenizer.missing_label_id}
     return np.array(sorted({END} | spelled | added), np.int32)
 
 

@@ -50,7 +50,7 @@ def tokenize_case(case: Case, tokenizer: Tokenizer) -> TokenizedCase:
     return TokenizedCase(case, fact, mentions, {case.names[index]: token for index, token in placeholders.items()})
 
 
-class Questioner:
+class PromptBuilder:
     def __init__(self, chain: Chain, answers: AnswerFormat) -> None:
         self.chain, self.answers, self.tokenizer = chain, answers, answers.tokenizer
         self._descriptions = [self.tokenizer.encode(task.prompt) for task in chain.tasks]

@@ -34,7 +34,7 @@ class Tokenizer:
         self._pieces = sentencepiece.SentencePieceProcessor(model_proto=_for_plain_text(spiece))
         self.piece_count: int = self._pieces.vocab_size()
         self.first_added = first_added or self.piece_count
-        self.sep, self.also, self.none, self.unknown, self.helped, self.first_placeholder = range(
+        self.sep, self.also, self.none, self.missing_label_id, self.helped, self.first_placeholder = range(
             self.first_added, self.first_added + 6
         )
         self.size = self.first_placeholder + MAX_DEFENDANTS

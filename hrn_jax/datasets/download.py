@@ -9,7 +9,7 @@ import requests
 from rich.progress import DownloadColumn, Progress
 
 from hrn_jax import console
-from hrn_jax.files import Path, whole_file
+from hrn_jax.files import Path, atomic_write
 
 _CHUNK = 1 << 16
 _TIMEOUT_SECONDS = 30
@@ -25,7 +25,7 @@ def download_once(url: str, blob_id: str, path: Path) -> Path:
     with filelock.FileLock(f"{path}.lock"):
         if not path.exists():
             console.log.info(f"Downloading {url}")
-            with whole_file(path) as file:
+            with atomic_write(path) as file:
                 _fetch(url, file)
                 file.flush()
                 if (found := git_blob_id(file.name)) != blob_id:

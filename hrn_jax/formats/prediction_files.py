@@ -11,7 +11,7 @@ from hrn_jax.cases.prediction import DefendantPrediction, Prediction, TermOfClas
 from hrn_jax.cases.terms import TERM_CLASSES, Term
 from hrn_jax.cases.written_terms import LONGEST_MONTHS, read_term
 from hrn_jax.errors import UserError
-from hrn_jax.files import PathLike, whole_file
+from hrn_jax.files import PathLike, atomic_write
 from hrn_jax.formats import fields
 from hrn_jax.formats.json_stream import json_values
 from hrn_jax.formats.readers import open_input
@@ -23,7 +23,7 @@ _TERM_EXAMPLES = '{"class": 9}, {"kind": "detention", "months": 5} or "拘役五
 
 
 def write_predictions(path: PathLike, predictions: Iterable[Prediction]) -> None:
-    with whole_file(path) as file:
+    with atomic_write(path) as file:
         file.writelines(prediction_line(prediction).encode() for prediction in predictions)
 
 

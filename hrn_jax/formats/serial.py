@@ -7,13 +7,13 @@ from typing import Any
 
 from hrn_jax.cases.case import Case, Defendant, Judgment, Relationship
 from hrn_jax.cases.terms import Term
-from hrn_jax.files import PathLike, whole_file
+from hrn_jax.files import PathLike, atomic_write
 
 _LIST_KINDS = ("circumstances", "articles", "charges")
 
 
 def write_cases(path: PathLike, cases: Iterable[Case]) -> None:
-    with whole_file(path) as file:
+    with atomic_write(path) as file:
         for case in cases:
             file.write(json.dumps(case_to_json(case), ensure_ascii=False).encode() + b"\n")
 

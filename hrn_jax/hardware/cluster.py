@@ -27,7 +27,7 @@ def joined(flags: argparse.Namespace) -> Iterator[None]:
         yield
         return
     _keep_stdout_for_results()
-    if not is_lead():
+    if not is_main_process():
         log.setLevel(logging.ERROR)
         progress.quiet = True
     try:
@@ -39,7 +39,7 @@ def joined(flags: argparse.Namespace) -> Iterator[None]:
         os._exit(1)
 
 
-def is_lead() -> bool:
+def is_main_process() -> bool:
     """Whether this is the process that writes logs and results."""
     return jax.process_index() == 0
 

@@ -8,7 +8,7 @@ import safetensors.numpy
 
 from hrn_jax.cases.case import OUTCOME_KINDS
 from hrn_jax.errors import UserError
-from hrn_jax.files import Path, whole_file, write_json, write_text
+from hrn_jax.files import Path, atomic_write, write_json, write_text
 from hrn_jax.inference.saved_model import NOTES_FILE, WEIGHTS_FILE, SavedModel
 from hrn_jax.storage.workdir import FORMAT_VERSION, Workdir, read_log
 
@@ -50,24 +50,24 @@ def export_model(workdir: Workdir, out: Path) -> None:
     run = workdir.read_run()
     model = SavedModel.open(workdir.path)
     calibration = dataclasses.asdict(model.calibration) if model.calibration else None
-    with whole_file(out / WEIGHTS_FILE) as file:
+    with atomic_write(out / WEIGHTS_FILE) as file:
         file.write(safetensors.numpy.save(jax.device_get(model.weights)))
     write_json(out / NOTES_FILE, {"format_version": FORMAT_VERSION, "step": model.step, "calibration": calibration})
     write_text(out / "README.md", _model_card(model, run, read_log(workdir.validations)))
-    model.blueprint.save(out)  # Last, since this is what makes the folder a model.
+    model.spec.save(out)  # Last, since this is what makes the folder a model.
 
 
 def _model_card(model: SavedModel, run: dict[str, Any], validations: list[dict[str, Any]]) -> str:
-    blueprint, pretrained = model.blueprint, run["config"]["model"]["pretrained"]
+    spec, pretrained = model.spec, run["config"]["model"]["pretrained"]
     accuracy: dict[str, float] = next((line["accuracy"] for line in validations if line["step"] == model.step), {})
-    answered = {kind for task in blueprint.chain.tasks for kind in task.answers}
+    answered = {kind for task in spec.chain.tasks for kind in task.answers}
     return _CARD.format(
         kinds=", ".join(kind for kind in OUTCOME_KINDS if kind in answered),
-        dataset=_DATASETS[blueprint.dataset],
+        dataset=_DATASETS[spec.dataset],
         start=f"`{Path(pretrained).name}`" if pretrained else "random weights",  # The rest of a path is private.
         step=model.step,
         parameters=sum(array.size for array in model.weights.values()),
-        chain=blueprint.chain,
+        chain=spec.chain,
         accuracy=", ".join(f"{kind} {share:.1%}" for kind, share in accuracy.items()) or "not measured",
         confidence="calibrated on the validation split" if model.calibration else "uncalibrated",
         version=FORMAT_VERSION,

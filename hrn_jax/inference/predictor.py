@@ -11,11 +11,11 @@ from hrn_jax.formats.readers import make_case
 from hrn_jax.hardware import cluster
 from hrn_jax.hardware.devices import is_cpu, total_memory
 from hrn_jax.hardware.sharding import make_mesh, replicate_locally
-from hrn_jax.models.hrn.chain_state import Hearing
-from hrn_jax.models.hrn.fusion import Weights
-from hrn_jax.models.hrn.generation import Answerer
+from hrn_jax.models.hrn.chain_state import ChainState
+from hrn_jax.models.hrn.fusion import Params
+from hrn_jax.models.hrn.generation import Generator
 from hrn_jax.models.hrn.programs import Target
-from hrn_jax.models.hrn.spec import Blueprint
+from hrn_jax.models.hrn.spec import HrnSpec
 from hrn_jax.nn.architecture import Execution
 from hrn_jax.scoring.calibration import Calibration
 
@@ -27,11 +27,11 @@ _CPU_BATCH_TOKENS = {"per_question": 8192, "once": 1536}
 
 class Predictor:
     def __init__(
-        self, blueprint: Blueprint, weights: Weights, execution: Execution, calibration: Calibration | None = None
+        self, spec: HrnSpec, weights: Params, execution: Execution, calibration: Calibration | None = None
     ) -> None:
-        self.blueprint, self.calibration = blueprint, calibration
-        self.answerer = local_answerer(blueprint, execution)
-        self.loaded = self.answerer.load(replicate_locally(weights, make_mesh(jax.local_devices())))
+        self.spec, self.calibration = spec, calibration
+        self.generator = local_generator(spec, execution)
+        self.loaded = self.generator.load(replicate_locally(weights, make_mesh(jax.local_devices())))
 
     def predict(self, fact: str, defendants: Sequence[str], *, explain: bool = False) -> Prediction:
         """`explain` adds the decoder's attention to each sentence, and the parts of the fact that were not read."""
@@ -55,25 +55,23 @@ class Predictor:
         """Several processes must all pass the same cases. Each works on its share, and all get every prediction."""
         processes = jax.process_count()
         share = cases[jax.process_index() :: processes]
-        hearings = [Hearing(case, self.blueprint.questioner, gold_first_level=gold_first_level) for case in share]
-        self.answerer.conduct(self.loaded, hearings)
-        shares = cluster.gather([calibrated(h.prediction(explain=explain), self.calibration) for h in hearings])
+        states = [ChainState(case, self.spec.prompt_builder, gold_first_level=gold_first_level) for case in share]
+        self.generator.run_chain(self.loaded, states)
+        shares = cluster.gather([calibrated(h.prediction(explain=explain), self.calibration) for h in states])
         return [shares[index % processes][index // processes] for index in range(len(cases))]
 
 
-def local_answerer(blueprint: Blueprint, execution: Execution) -> Answerer:
-    device, architecture = jax.local_devices()[0], blueprint.architecture
-    tokens = (
-        _CPU_BATCH_TOKENS[blueprint.chain.reading] if is_cpu(device) else batch_tokens(blueprint, total_memory(device))
-    )
-    return Answerer(blueprint, Target(architecture, execution, make_mesh(jax.local_devices())), tokens)
+def local_generator(spec: HrnSpec, execution: Execution) -> Generator:
+    device, architecture = jax.local_devices()[0], spec.architecture
+    tokens = _CPU_BATCH_TOKENS[spec.chain.reading] if is_cpu(device) else batch_tokens(spec, total_memory(device))
+    return Generator(spec, Target(architecture, execution, make_mesh(jax.local_devices())), tokens)
 
 
-def batch_tokens(blueprint: Blueprint, memory: int) -> int:
+def batch_tokens(spec: HrnSpec, memory: int) -> int:
     """Fact tokens that fit in a quarter of an accelerator's memory, which leaves room for a training run's state."""
-    sizes = blueprint.architecture
+    sizes = spec.architecture
     keys_and_values = 2 * sizes.decoder_layers * sizes.heads * sizes.head_size
-    attention_weights = sizes.heads * blueprint.chain.paragraph_tokens
+    attention_weights = sizes.heads * spec.chain.paragraph_tokens
     return min(memory // 4 // (8 * (keys_and_values + attention_weights)), 2**17)
 
 

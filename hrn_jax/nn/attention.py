@@ -9,11 +9,11 @@ from jax import Array
 from hrn_jax.nn.architecture import Kernel
 from hrn_jax.nn.tiled_attention import tiled_attention
 
-HIDDEN = -1e30  # Finite, so that a query with nothing to see gives no NaN.
+MASK_VALUE = -1e30  # Finite, so that a query with nothing to see gives no NaN.
 
 
 def attend(queries: Array, keys: Array, values: Array, bias: Array) -> Array:
-    """[..., T, H], [..., S, H] twice, and a bias [..., T, S] that is HIDDEN where a key may not be seen."""
+    """[..., T, H], [..., S, H] twice, and a bias [..., T, S] that is MASK_VALUE where a key may not be seen."""
     logits = jnp.matmul(queries, keys.mT, preferred_element_type=jnp.float32)
     return jax.nn.softmax(logits + bias).astype(values.dtype) @ values
 
@@ -33,7 +33,7 @@ def attend_to_source(queries: Array, keys: Array, values: Array, padding: Array)
 
 def hide_padding(lengths: Array, size: int) -> Array:
     """[...] -> a bias [..., size]."""
-    return jnp.where(jnp.arange(size) < lengths[..., None], 0.0, HIDDEN)
+    return jnp.where(jnp.arange(size) < lengths[..., None], 0.0, MASK_VALUE)
 
 
 def encoder_attention(kernel: Kernel, queries: Array, keys: Array, values: Array, bias: Array, lengths: Array) -> Array:

@@ -9,7 +9,7 @@ from flax import nnx
 from jax import Array
 
 from hrn_jax.nn.architecture import Architecture, Execution
-from hrn_jax.nn.attention import HIDDEN, attend, attend_to_source, encoder_attention
+from hrn_jax.nn.attention import MASK_VALUE, attend, attend_to_source, encoder_attention
 from hrn_jax.nn.dropout import Dropout, no_dropout
 from hrn_jax.nn.layers import Attention, FeedForward, RMSNorm
 from hrn_jax.nn.relative_bias import RelativeBias
@@ -96,22 +96,24 @@ class Decoder(nnx.Module):
         self.norm = RMSNorm(architecture)
 
     def __call__(
-        self, x: Array, segments: Array, sources: KeysAndValues, padding: Array, dropout: Dropout, execution: Execution
+        self, x: Array, segments: Array, cross_kv: KeysAndValues, padding: Array, dropout: Dropout, execution: Execution
     ) -> Array:
         """A row [B, T, D] packs several sequences, told apart by `segments` [B, T]. None sees another."""
         same_sequence = segments[:, None, :, None] == segments[:, None, None, :]
-        bias = self.causal_bias(x.shape[1]) + jnp.where(same_sequence, 0, HIDDEN)
+        bias = self.causal_bias(x.shape[1]) + jnp.where(same_sequence, 0, MASK_VALUE)
 
         def apply(x: Array, layer: DecoderLayer, index: Array, source: KeysAndValues) -> Array:
             return layer(x, bias, source, padding, dropout.at(0).at(index), execution.dtype)[0]
 
-        x = _through_layers(apply, dropout.at(1).features(x), (self.layers, jnp.arange(self.depth), sources), execution)
+        x = _through_layers(
+            apply, dropout.at(1).features(x), (self.layers, jnp.arange(self.depth), cross_kv), execution
+        )
         return dropout.at(2).features(self.norm(x, "float32"))
 
     def causal_bias(self, length: int) -> Array:  # [N, T, T]
-        return jnp.where(jnp.tri(length, dtype=bool), self.relative_bias(length), HIDDEN)
+        return jnp.where(jnp.tri(length, dtype=bool), self.relative_bias(length), MASK_VALUE)
 
-    def sources(self, encodings: Array, dropout: Dropout) -> KeysAndValues:
+    def cross_kv(self, encodings: Array, dropout: Dropout) -> KeysAndValues:
         """Every layer's cross-attention keys and values: [B, M, D] -> [layers, B, N, M, H]."""
 
         def apply(layer_and_index: tuple[Attention, Array]) -> KeysAndValues:

@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from hrn_jax.files import PathLike, whole_file
+from hrn_jax.files import PathLike, atomic_write
 from hrn_jax.reports.wording import KINDS_IN_CHINESE
 
 
@@ -31,7 +31,7 @@ def write_page(path: PathLike, name: str, **context: Any) -> None:
         chinese=KINDS_IN_CHINESE,
         **context,
     )
-    with whole_file(path) as file:
+    with atomic_write(path) as file:
         file.writelines(chunk.encode(errors="replace") for chunk in chunks)
 
 

@@ -50,7 +50,7 @@ class Checkpoints:
                 "Earlier checkpoints are whole. Make room, then run the same command again."
             ) from error
         self._intact = [*self._intact, step][-keep:]
-        if cluster.is_lead():
+        if cluster.is_main_process():
             for folder in list(self.folder.iterdir()):
                 if folder.name not in map(str, self._intact) and folder.name[0].isdigit():
                     folder.rmtree()

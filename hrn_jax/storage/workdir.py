@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from hrn_jax.errors import UserError
-from hrn_jax.files import Path, PathLike
+from hrn_jax.files import Path, PathLike, resolve_path
 
 FORMAT_VERSION = 1  # Of work directories and exported models.
 RUNS = "runs"
@@ -30,7 +30,7 @@ def read_log(path: Path) -> list[dict[str, Any]]:
 
 class Workdir:
     def __init__(self, path: PathLike) -> None:
-        self.path = Path(path)
+        self.path = resolve_path(path)
         self.run = self.path / "run.json"
         self.checkpoints = self.path / "checkpoints"
         self.best = self.path / "best"

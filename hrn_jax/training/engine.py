@@ -7,7 +7,7 @@ import jax
 from hrn_jax.console import log
 from hrn_jax.hardware.devices import GIB, is_cpu, memory_needed, total_memory, use_compilation_cache
 from hrn_jax.hardware.sharding import make_mesh, shard, shardings_of
-from hrn_jax.inference.predictor import local_answerer
+from hrn_jax.inference.predictor import local_generator
 from hrn_jax.models.hrn.batches import Batches
 from hrn_jax.nn.execution import choose_execution
 from hrn_jax.training.fitting import USABLE_SHARE, candidate_steps, compile_to_fit, too_large
@@ -18,10 +18,10 @@ from hrn_jax.training.plan import Plan
 class Engine:
     def __init__(self, plan: Plan) -> None:
         use_compilation_cache()
-        config, blueprint, device = plan.config, plan.blueprint, jax.local_devices()[0]
+        config, spec, device = plan.config, plan.spec, jax.local_devices()[0]
         self.plan, self.mesh = plan, make_mesh(jax.devices())
         self.execution = choose_execution(
-            blueprint.architecture, blueprint.chain.paragraph_tokens, config.model.precision, device
+            spec.architecture, spec.chain.paragraph_tokens, config.model.precision, device
         )
         log.info(f"Compiling for {self.mesh.size} × {device.device_kind}, in {self.execution.dtype}.")
         started = time.perf_counter()
@@ -32,7 +32,7 @@ class Engine:
         self._describe(time.perf_counter() - started)
         self.batch_shapes = self.step.batch_shapes()
         self.batches = Batches(
-            blueprint=blueprint,
+            spec=spec,
             examples=plan.examples,
             order=plan.order,
             layout=self.step.objective.layout,
@@ -44,7 +44,7 @@ class Engine:
         )
 
     def start(self) -> State:
-        weights = shard(self.plan.origin.weights(self.plan.blueprint, self.plan.config.seed), self.mesh)
+        weights = shard(self.plan.origin.weights(self.plan.spec, self.plan.config.seed), self.mesh)
         start = jax.jit(
             self.step.optimizer.start, donate_argnums=0, out_shardings=shardings_of(self.step.state_shapes())
         )
@@ -53,7 +53,7 @@ class Engine:
     def _check_validation_fits(self, memory: int) -> None:
         """Now, and not after the first epoch. The training state stays on the device meanwhile."""
         state = 3 * 4 * self.plan.parameters // self.mesh.size
-        needed = state + local_answerer(self.plan.blueprint, self.execution).most_memory()
+        needed = state + local_generator(self.plan.spec, self.execution).most_memory()
         if needed > USABLE_SHARE * memory:
             raise too_large("Validation", needed, memory)
 

@@ -10,7 +10,7 @@ from jax.sharding import AbstractMesh, Mesh
 
 from hrn_jax.errors import UserError
 from hrn_jax.hardware.devices import GIB, memory_needed
-from hrn_jax.models.hrn.layout import Layout
+from hrn_jax.models.hrn.layout import BatchSpec
 from hrn_jax.models.hrn.objective import Objective
 from hrn_jax.nn.architecture import Execution
 from hrn_jax.training.optimizer import AdamW
@@ -28,22 +28,22 @@ def candidate_steps(
     plan: Plan, execution: Execution, mesh: Mesh | AbstractMesh, *, on_cpu: bool
 ) -> Iterator[TrainStep]:
     """Steps that compute the same update, each in less memory than the one before."""
-    settings, blueprint = plan.config.train, plan.blueprint
+    settings, spec = plan.config.train, plan.spec
     tokens = settings.micro_batch_tokens or (_CPU_TOKENS if on_cpu else _ACCELERATOR_TOKENS)
     choices = {}
     for micro_batch_tokens, rematerialize in ((tokens, False), (tokens // 2, False), (tokens // 2, True), (1, True)):
-        layout = Layout.plan(
+        layout = BatchSpec.plan(
             plan.examples.sizes,
             batch_size=settings.batch_size,
             device_readings=math.ceil(plan.order.most_readings() / mesh.size),
             micro_batch_tokens=micro_batch_tokens,
-            row_tokens=min(_ROW_TOKENS, blueprint.architecture.width // 2),
+            row_tokens=min(_ROW_TOKENS, spec.architecture.width // 2),
         )
         choices[layout, rematerialize] = Objective(
-            architecture=blueprint.architecture,
+            architecture=spec.architecture,
             execution=dataclasses.replace(execution, rematerialize=rematerialize),
             layout=layout,
-            task_weights=tuple(task.weight for task in blueprint.chain.tasks),
+            task_weights=tuple(task.weight for task in spec.chain.tasks),
             dropout=settings.dropout,
         )
     return (TrainStep(one, AdamW(settings.clip_norm, settings.weight_decay), mesh) for one in choices.values())

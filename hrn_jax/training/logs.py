@@ -29,19 +29,21 @@ class LogFile:
 
     def __init__(self, path: Path, resumed_step: int) -> None:
         self.path = path
-        self.lines = [line for line in read_log(path) if line["step"] <= resumed_step] if cluster.is_lead() else []
+        self.lines = (
+            [line for line in read_log(path) if line["step"] <= resumed_step] if cluster.is_main_process() else []
+        )
         self._rewrite()
 
     def add(self, line: dict[str, Any]) -> None:
         self.lines.append(line)
         if is_remote(self.path):  # A bucket cannot append.
             self._rewrite()
-        elif cluster.is_lead():
+        elif cluster.is_main_process():
             with self.path.open("a") as file:
                 file.write(json.dumps(line) + "\n")
 
     def _rewrite(self) -> None:
-        if cluster.is_lead():
+        if cluster.is_main_process():
             write_text(self.path, "".join(json.dumps(line) + "\n" for line in self.lines))
 
 
@@ -70,7 +72,7 @@ class Logs:
     @contextlib.contextmanager
     def opened(self) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
-            if cluster.is_lead():
+            if cluster.is_main_process():
                 folder = os.fspath(self.workdir.tensorboard)
                 self._events = stack.enter_context(tensorboardX.SummaryWriter(folder, purge_step=self._first_step + 1))
                 stack.enter_context(self._bar)
@@ -81,7 +83,7 @@ class Logs:
         self._bar.update(self._task, completed=step)
         if step % self.plan.config.train.log_every and step not in (1, self.plan.order.steps):
             return
-        tasks = [task.name for task in self.plan.blueprint.chain.tasks]
+        tasks = [task.name for task in self.plan.spec.chain.tasks]
         by_task = {name: float(loss) for name, loss in zip(tasks, losses.by_task, strict=True) if not math.isnan(loss)}
         line = {
             "step": step,

@@ -7,14 +7,14 @@ import optax
 from jax import Array
 
 from hrn_jax.config import Train
-from hrn_jax.models.hrn.fusion import Weights
+from hrn_jax.models.hrn.fusion import Params
 from hrn_jax.storage.checkpoints import Parts
 
 _TABLES = ("embedding", "head", "encoder.relative_bias.table", "decoder.relative_bias.table")
 
 
 class State(NamedTuple):
-    weights: Weights
+    weights: Params
     adam: optax.ScaleByAdamState
 
     def to_parts(self) -> Parts:
@@ -39,11 +39,11 @@ class AdamW:
     clip_norm: float
     weight_decay: float
 
-    def start(self, weights: Weights) -> State:
+    def start(self, weights: Params) -> State:
         adam: Any = optax.scale_by_adam().init(weights)
         return State(weights, adam)
 
-    def update(self, state: State, gradient: Weights, rates: Rates) -> State:
+    def update(self, state: State, gradient: Params, rates: Rates) -> State:
         decayed = {name: not name.endswith("norm.scale") for name in state.weights}
         clip, decay = optax.clip_by_global_norm(self.clip_norm), optax.add_decayed_weights(self.weight_decay, decayed)
         chain = optax.chain(clip, optax.scale_by_adam(), decay)

@@ -6,7 +6,7 @@ from typing import Any, Self
 from hrn_jax.cases.case import MAX_DEFENDANTS, OUTCOME_KINDS
 from hrn_jax.chain.answers import AnswerFormat, check_spelling, words_to_spell
 from hrn_jax.chain.grammar import answer_pieces, closing_tokens
-from hrn_jax.chain.questions import Questioner
+from hrn_jax.chain.questions import PromptBuilder
 from hrn_jax.chain.tasks import Chain
 from hrn_jax.chain.tokenizer import Tokenizer
 from hrn_jax.config import Config, Data
@@ -16,11 +16,11 @@ from hrn_jax.datasets.splits import Splits, log_summary, multiljp_splits, splits
 from hrn_jax.datasets.synthetic import synthetic_splits
 from hrn_jax.errors import UserError
 from hrn_jax.models.hrn.examples import Examples
-from hrn_jax.models.hrn.fusion import weight_shapes
-from hrn_jax.models.hrn.initializers import Origin, find_origin
-from hrn_jax.models.hrn.spec import Blueprint
+from hrn_jax.models.hrn.fusion import param_shapes
+from hrn_jax.models.hrn.initializers import Initializer, find_origin
+from hrn_jax.models.hrn.spec import HrnSpec
 from hrn_jax.storage.workdir import FORMAT_VERSION
-from hrn_jax.training.sampler import Order
+from hrn_jax.training.sampler import Sampler
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,10 +28,10 @@ class Plan:
     name: str
     config: Config
     splits: Splits
-    origin: Origin
-    blueprint: Blueprint
+    origin: Initializer
+    spec: HrnSpec
     examples: Examples
-    order: Order
+    order: Sampler
 
     @classmethod
     def make(cls, name: str, config: Config, resumed_tokenizer: Tokenizer | None = None) -> Self:
@@ -42,7 +42,7 @@ class Plan:
         origin = find_origin(config.model, splits.train, words_to_spell(labels, chain.tasks), resumed_tokenizer)
         check_spelling(origin.tokenizer, labels, chain.tasks, source=config.model.pretrained or "this run")
         answers = AnswerFormat(origin.tokenizer, labels)
-        examples = Examples(splits.train, Questioner(chain, answers))
+        examples = Examples(splits.train, PromptBuilder(chain, answers))
         architecture = dataclasses.replace(
             origin.architecture,
             vocabulary=origin.tokenizer.size,
@@ -51,7 +51,7 @@ class Plan:
         )
         # With this much to spare, the grammar never has to close an answer that is as long as a gold one.
         answer_tokens = examples.sizes.longest_answer + max(closing_tokens(answers, t.answers) for t in chain.tasks)
-        blueprint = Blueprint(
+        spec = HrnSpec(
             architecture=architecture,
             chain=chain,
             tokenizer=origin.tokenizer,
@@ -59,8 +59,8 @@ class Plan:
             answer_tokens=answer_tokens,
             dataset=dataset,
         )
-        order = Order(examples.sizes.questions, config.train, by_case=chain.reading == "once", seed=config.seed)
-        return cls(name, config, splits, origin, blueprint, examples, order)
+        order = Sampler(examples.sizes.questions, config.train, by_case=chain.reading == "once", seed=config.seed)
+        return cls(name, config, splits, origin, spec, examples, order)
 
     @property
     def held_out(self) -> dict[str, Corpus]:
@@ -69,7 +69,7 @@ class Plan:
 
     @property
     def parameters(self) -> int:
-        return sum(leaf.size for leaf in weight_shapes(self.blueprint.architecture).values())
+        return sum(leaf.size for leaf in param_shapes(self.spec.architecture).values())
 
     @property
     def disk_bytes(self) -> int:
@@ -81,7 +81,7 @@ class Plan:
         return {
             "format_version": FORMAT_VERSION,
             "name": self.name,
-            "dataset": self.blueprint.dataset,
+            "dataset": self.spec.dataset,
             "config": dataclasses.asdict(self.config),
             "data": {split: corpus and corpus.fingerprint for split, corpus in corpora.items()},
             "steps": self.order.steps,

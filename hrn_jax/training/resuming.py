@@ -24,10 +24,10 @@ _MAY_CHANGE = {*HARMLESS, "train.epochs", "train.max_steps", "train.validate_eve
 
 
 @contextlib.contextmanager
-def exclusively(workdir: Workdir) -> Iterator[None]:
+def lock_workdir(workdir: Workdir) -> Iterator[None]:
     """The system releases the lock however the process ends. A bucket has no locks."""
     with contextlib.ExitStack() as stack:
-        if cluster.is_lead() and not is_remote(workdir.path):
+        if cluster.is_main_process() and not is_remote(workdir.path):
             try:
                 stack.enter_context(filelock.FileLock(os.fspath(workdir.path / ".lock"), blocking=False))
             except filelock.Timeout:
@@ -56,7 +56,7 @@ def check_is_ours(workdir: Workdir) -> None:
 
 def check_same_run(workdir: Workdir, plan: Plan) -> None:
     run, model = workdir.read_run(), read_versioned(workdir.path / BLUEPRINT_FILE)
-    before, now = _identity(run, model), _identity(plan.to_json(), plan.blueprint.to_json())
+    before, now = _identity(run, model), _identity(plan.to_json(), plan.spec.to_json())
     # A setting that an earlier release did not record cannot have been changed.
     if changed := [key for key in before if key not in _MAY_CHANGE and before[key] != now.get(key)]:
         differences = "".join(f"\n  {key}: {_difference(before[key], now.get(key))}" for key in changed)
@@ -68,7 +68,7 @@ def check_same_run(workdir: Workdir, plan: Plan) -> None:
 
 def record_run(workdir: Workdir, plan: Plan, *, resuming: bool) -> None:
     cluster.barrier()  # Every process has read what it needs of the old files.
-    if cluster.is_lead():
+    if cluster.is_main_process():
         if resuming and (steps := workdir.read_run()["steps"]) != plan.order.steps:
             log.warning(f"The run had {steps:,} steps and now has {plan.order.steps:,}; the learning rate follows.")
         write_json(workdir.run, plan.to_json())
@@ -76,7 +76,7 @@ def record_run(workdir: Workdir, plan: Plan, *, resuming: bool) -> None:
             for path in (workdir.scores(split), workdir.predictions(split), workdir.predictions(split, True)):
                 path.unlink(missing_ok=True)
         if not resuming:
-            plan.blueprint.save(workdir.path)
+            plan.spec.save(workdir.path)
             for split in ("valid", "test"):
                 workdir.cases(split).unlink(missing_ok=True)
             for split, corpus in plan.held_out.items():

@@ -10,7 +10,7 @@ import numpy as np
 from hrn_jax.config import Train
 
 
-class Order:
+class Sampler:
     """Every epoch's questions are laid end to end, and cut every `batch_size`."""
 
     def __init__(self, questions: Sequence[int], settings: Train, *, by_case: bool, seed: int) -> None:

@@ -10,7 +10,7 @@ from jax import Array
 from jax.sharding import AbstractMesh, Mesh
 
 from hrn_jax.hardware.sharding import BY_DEVICE, REPLICATED, sharded_shapes, shardings_of, specs_for, sum_over_devices
-from hrn_jax.models.hrn.fusion import Weights, weight_shapes
+from hrn_jax.models.hrn.fusion import Params, param_shapes
 from hrn_jax.models.hrn.layout import Batch
 from hrn_jax.models.hrn.objective import Objective, Sums
 from hrn_jax.training.optimizer import AdamW, Rates, State
@@ -32,7 +32,7 @@ class TrainStep:
         gradient, losses = self.gradient(state.weights, batch)
         return self.optimizer.update(state, gradient, rates), losses
 
-    def gradient(self, weights: Weights, batch: Batch) -> tuple[Weights, Losses]:
+    def gradient(self, weights: Params, batch: Batch) -> tuple[Params, Losses]:
         """Devices exchange arrays twice: the weights are gathered, and the gradient is summed and split again.
 
         In between each works through its own readings, so they need not agree on shapes or counts.
@@ -40,7 +40,7 @@ class TrainStep:
         split = Sums(specs_for(weights, self.mesh), REPLICATED, REPLICATED)  # type: ignore[arg-type]
 
         @jax.shard_map(mesh=self.mesh, in_specs=(REPLICATED, BY_DEVICE), out_specs=split, check_vma=False)
-        def over_devices(weights: Weights, batch: Batch) -> Sums:
+        def over_devices(weights: Params, batch: Batch) -> Sums:
             return sum_over_devices(self.objective.accumulate(weights, batch), self.mesh.size)
 
         with jax.default_matmul_precision(self.objective.execution.matmul_precision):
@@ -51,7 +51,7 @@ class TrainStep:
         return gradient, Losses(total, sums.cross_entropy / sums.tokens, optax.tree.norm(gradient))
 
     def state_shapes(self) -> State:
-        state = jax.eval_shape(self.optimizer.start, weight_shapes(self.objective.architecture))
+        state = jax.eval_shape(self.optimizer.start, param_shapes(self.objective.architecture))
         return sharded_shapes(state, self.mesh)
 
     def batch_shapes(self) -> Batch:

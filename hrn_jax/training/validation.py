@@ -10,7 +10,7 @@ from hrn_jax.formats.prediction_files import write_predictions
 from hrn_jax.hardware import cluster
 from hrn_jax.inference.predictor import Predictor, calibrated, in_chunks
 from hrn_jax.inference.saved_model import SavedModel
-from hrn_jax.models.hrn.fusion import Weights
+from hrn_jax.models.hrn.fusion import Params
 from hrn_jax.nn.architecture import Execution
 from hrn_jax.scoring.calibration import fit_calibration
 from hrn_jax.scoring.evaluation import evaluate, selection_score
@@ -22,17 +22,17 @@ from hrn_jax.training.stopping import Stopped, StopRequest
 
 
 class Validator:
-    def __init__(self, workdir: Workdir, plan: Plan, execution: Execution, stop: StopRequest, shapes: Weights) -> None:
+    def __init__(self, workdir: Workdir, plan: Plan, execution: Execution, stop: StopRequest, shapes: Params) -> None:
         self.workdir, self.plan, self.execution, self.stop = workdir, plan, execution, stop
         self._best = Checkpoints(workdir.best)
         best = self._best.restore({"weights": shapes})
         self._best_score = best.notes["score"] if best else float("-inf")
         self._known: dict[tuple[str, int], list[Prediction]] = {}  # The best step's, by split and step.
 
-    def validate(self, step: int, weights: Weights, logs: Logs) -> None:
+    def validate(self, step: int, weights: Params, logs: Logs) -> None:
         if (cases := self.plan.splits.valid) is None:
             return
-        predictions = self._predict(Predictor(self.plan.blueprint, weights, self.execution), "valid")
+        predictions = self._predict(Predictor(self.plan.spec, weights, self.execution), "valid")
         scores = evaluate(cases, predictions, multiljp=self.plan.splits.is_multiljp)
         score = selection_score(scores)
         if is_best := score > self._best_score:
@@ -49,11 +49,11 @@ class Validator:
         if not self.plan.held_out:
             return
         model = SavedModel.open(self.workdir.path)
-        predictor = Predictor(model.blueprint, model.weights, self.execution)
+        predictor = Predictor(model.spec, model.weights, self.execution)
         for split, cases in self.plan.held_out.items():
             raw = self._known.get((split, model.step)) or self._predict(predictor, split)
             predictions = [calibrated(prediction, model.calibration) for prediction in raw]
-            if cluster.is_lead():
+            if cluster.is_main_process():
                 write_predictions(self.workdir.predictions(split), predictions)
                 write_json(
                     self.workdir.scores(split), evaluate(cases, predictions, multiljp=self.plan.splits.is_multiljp)

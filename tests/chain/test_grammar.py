@@ -16,7 +16,7 @@ from hrn_jax.chain.grammar import FINISHED, build_grammar, closing_tokens
 from hrn_jax.chain.tasks import HRN_TASKS
 from hrn_jax.chain.tokenizer import END, Tokenizer, train_spiece
 from hrn_jax.datasets.synthetic import synthetic_cases
-from hrn_jax.models.hrn.steering import Cursor, advance, allowed_pieces
+from hrn_jax.models.hrn.steering import GrammarState, advance, allowed_pieces
 
 # Spelled in many pieces, and with labels that begin or contain others.
 LABELS = Labels(
@@ -34,7 +34,10 @@ allowed_next, moved = jax.jit(allowed_pieces), jax.jit(advance)
 
 
 def walk(task, room, defendants, choose):
-    cursor, answer = Cursor(*map(jnp.asarray, (GRAMMAR.starts[task], GRAMMAR.unused, np.int32(-1), np.int32(room)))), []
+    cursor, answer = (
+        GrammarState(*map(jnp.asarray, (GRAMMAR.starts[task], GRAMMAR.unused, np.int32(-1), np.int32(room)))),
+        [],
+    )
     while cursor.state != FINISHED:
         answer.append(choose(GRAMMAR.pieces[np.asarray(allowed_next(TABLES, cursor, defendants))].tolist()))
         cursor = moved(TABLES, cursor, np.searchsorted(GRAMMAR.pieces, answer[-1]))

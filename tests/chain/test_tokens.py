@@ -11,7 +11,7 @@ import sentencepiece
 from hrn_jax.cases.case import Case, Defendant
 from hrn_jax.cases.labels import Labels
 from hrn_jax.chain.answers import AnswerFormat, check_spelling, words_to_spell
-from hrn_jax.chain.questions import WHOLE_CASE, Question, Questioner, tokenize_case
+from hrn_jax.chain.questions import WHOLE_CASE, PromptBuilder, Question, tokenize_case
 from hrn_jax.chain.readings import cut, read_for_question, read_once
 from hrn_jax.chain.shapes import Shape, choose_shapes, group_by_shape
 from hrn_jax.chain.tasks import HRN_TASKS, Chain
@@ -24,7 +24,7 @@ from tests.runs import SAMPLES
 CASES = list(read_cases(SAMPLES / "multiljp.jsonl"))
 LABELS = Labels.of(CASES)
 TOKENIZER = Tokenizer(train_spiece(CASES, words=words_to_spell(LABELS, HRN_TASKS), size=700))
-QUESTIONER = Questioner(Chain(), AnswerFormat(TOKENIZER, LABELS))
+PROMPT_BUILDER = PromptBuilder(Chain(), AnswerFormat(TOKENIZER, LABELS))
 
 
 def spell(tokens):
@@ -47,7 +47,7 @@ def english_tokenizer():
 
 def test_the_questions_of_a_case_are_the_papers():
     first, second, third, fourth = (task.prompt for task in HRN_TASKS)
-    questions = QUESTIONER.with_gold_answers(tokenize_case(CASES[1], TOKENIZER))
+    questions = PROMPT_BUILDER.with_gold_answers(tokenize_case(CASES[1], TOKENIZER))
     assert len(questions) == 1 + 3 * 3
     assert [(spell(questions[i].prompt), spell(questions[i].answer)) for i in (0, 2, 3, 4, 8)] == [
         (f"{first}|ABC|", "B>A</s>"),
@@ -62,7 +62,7 @@ def test_a_missing_label_is_unknown_and_a_question_with_no_label_is_not_asked():
     person = CASES[0].defendants[0]
     partial = Defendant(person.name, dataclasses.replace(person.judgment, circumstances=None, term=None))
     case = Case(0, CASES[0].fact, (partial, Defendant("[被告B]"), Defendant("无名氏", person.judgment)))
-    questions = QUESTIONER.with_gold_answers(tokenize_case(case, TOKENIZER))
+    questions = PROMPT_BUILDER.with_gold_answers(tokenize_case(case, TOKENIZER))
     assert [spell(question.answer) for question in questions] == ["第264条|盗窃罪|?</s>", "?|盗窃罪|第264条</s>"]
     assert spell(questions[0].prompt).endswith("|A|?|?|")
 

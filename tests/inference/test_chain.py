@@ -14,7 +14,7 @@ from hrn_jax.chain.readings import read_once
 from hrn_jax.datasets.synthetic import synthetic_cases
 from hrn_jax.formats.readers import make_case
 from hrn_jax.inference.predictor import Predictor
-from hrn_jax.models.hrn.chain_state import NEVER_NAMED, Answer, Hearing
+from hrn_jax.models.hrn.chain_state import NEVER_NAMED, Answer, ChainState
 from hrn_jax.models.hrn.fusion import assemble
 from hrn_jax.models.hrn.programs import decode_step, read_step
 from hrn_jax.nn.architecture import Execution
@@ -27,8 +27,8 @@ both_readings = pytest.mark.parametrize("reading", ["once", "per_question"])
 
 @functools.cache
 def predictor(reading):
-    blueprint = tiny_plan(f"chain.reading={reading}").blueprint
-    return Predictor(blueprint, random_weights(blueprint.architecture, scale=0.5), Execution(kernel="tiled"))
+    spec = tiny_plan(f"chain.reading={reading}").spec
+    return Predictor(spec, random_weights(spec.architecture, scale=0.5), Execution(kernel="tiled"))
 
 
 def labels(prediction):
@@ -45,8 +45,8 @@ def test_a_case_gets_the_same_well_formed_labels_alone_as_in_a_batch(reading):
         assert labels(model.predict(case.fact, case.names)) == labels(prediction)
         assert all(a != b and {a, b} <= set(case.names) for a, b in prediction.relationships)
         for one in prediction.defendants:
-            assert set(model.blueprint.labels.charges) >= set(one.judgment.charges) != set()
-            assert one.judgment.term in model.blueprint.labels.terms
+            assert set(model.spec.labels.charges) >= set(one.judgment.charges) != set()
+            assert one.judgment.term in model.spec.labels.terms
 
 
 @both_readings
@@ -71,21 +71,19 @@ def test_thirty_defendants_are_judged_and_one_who_is_never_named_is_not(reading)
 
 def test_confidence_is_the_teacher_forced_likelihood_with_prompts_of_unequal_length():
     model, answered = predictor("once"), []
-    blueprint = model.blueprint
-    hearing = Hearing(CASES[0], blueprint.questioner)
-    record = hearing.record
-    hearing.record = lambda question, answer: (answered.append((question, answer)), record(question, answer))
-    model.answerer.conduct(model.loaded, [hearing])
+    spec = model.spec
+    state = ChainState(CASES[0], spec.prompt_builder)
+    record = state.record
+    state.record = lambda question, answer: (answered.append((question, answer)), record(question, answer))
+    model.generator.run_chain(model.loaded, [state])
     assert len({len(question.prompt) for question, _ in answered}) > 2
 
     paragraphs, lengths = np.zeros((1, 2, 32), int), np.zeros((1, 2), int)
-    read_once(hearing.case.fact, list(hearing.case.placeholders.values()), (), blueprint.chain).write_into(
-        *paragraphs, *lengths
-    )
+    read_once(state.case.fact, list(state.case.placeholders.values()), (), spec.chain).write_into(*paragraphs, *lengths)
 
     @jax.jit
     def scores(tokens, subject):
-        network, ones = assemble(blueprint.architecture, Execution(), model.loaded.weights), jnp.ones_like(tokens)
+        network, ones = assemble(spec.architecture, Execution(), model.loaded.weights), jnp.ones_like(tokens)
         memory = network.read(jnp.asarray(paragraphs), jnp.asarray(lengths), no_dropout())
         return jax.nn.log_softmax(network(memory, tokens, ones, subject * ones, no_dropout()))[0]
 
@@ -93,30 +91,32 @@ def test_confidence_is_the_teacher_forced_likelihood_with_prompts_of_unequal_len
         tokens = [0, *question.prompt, *answer.tokens]
         table = np.asarray(scores(np.pad(tokens, (0, 96 - len(tokens)))[None], question.subject))
         rows = np.arange(len(question.prompt), len(tokens) - 1)
-        expected = table[rows, np.searchsorted(blueprint.head_tokens, answer.tokens)].sum()
+        expected = table[rows, np.searchsorted(spec.head_tokens, answer.tokens)].sum()
         assert answer.log_probability == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.parametrize("gold_first_level", [False, True])
 def test_later_prompts_carry_earlier_answers_and_the_more_confident_chain_wins(gold_first_level):
-    questioner = predictor("once").blueprint.questioner
+    prompt_builder = predictor("once").spec.prompt_builder
     case = next(case for case in CASES if case.relationships)
-    hearing = Hearing(case, questioner, gold_first_level=gold_first_level)
-    gold = hearing.case.gold()
+    state = ChainState(case, prompt_builder, gold_first_level=gold_first_level)
+    gold = state.case.gold()
     said = {
         subject: fields | {"relationships": (), "circumstances": ("立功", "累犯")} for subject, fields in gold.items()
     }
-    for stage in questioner.chain.stages():
-        questions = hearing.questions(stage)
+    for stage in prompt_builder.chain.stages():
+        questions = state.questions(stage)
         known = gold if gold_first_level else said
-        assert questions == [question for task in stage for question in questioner.ask(task, hearing.case, known)]
+        assert questions == [question for task in stage for question in prompt_builder.ask(task, state.case, known)]
         for question in questions:
-            task = questioner.chain.tasks[question.task]
+            task = prompt_builder.chain.tasks[question.task]
             fields = said[question.subject] | ({"charges": ("盗窃罪", "诈骗罪")} if task.name == "backward" else {})
             log_probability = -0.5 if task.name == "backward" else -0.6
-            answer = Answer(questioner.answers.write(task.answers, fields), log_probability, np.arange(3), np.ones(3))
-            hearing.record(question, answer)
-    for one in hearing.prediction(explain=False).defendants:
+            answer = Answer(
+                prompt_builder.answers.write(task.answers, fields), log_probability, np.arange(3), np.ones(3)
+            )
+            state.record(question, answer)
+    for one in state.prediction(explain=False).defendants:
         assert (one.chain, one.judgment.charges, one.chains_agree) == ("backward", ("盗窃罪", "诈骗罪"), False)
         assert one.confidence == pytest.approx(math.exp(-0.5))
 

@@ -9,7 +9,7 @@ import pytest
 
 from hrn_jax.models.hrn.fusion import assemble
 from hrn_jax.models.hrn.initialization import completed
-from hrn_jax.models.hrn.stepping import Stepper, by_layer, decoder_layers
+from hrn_jax.models.hrn.stepping import IncrementalDecoder, by_layer, decoder_layers
 from hrn_jax.nn import attention
 from hrn_jax.nn.architecture import Architecture, Execution
 from hrn_jax.nn.dropout import Dropout, no_dropout
@@ -47,14 +47,14 @@ def test_stepwise_logits_after_prompts_of_unequal_length_equal_teacher_forced_lo
     def stepwise(weights):
         model = assemble(SIZES, Execution(), weights)
         memory = model.read(jnp.asarray(PARAGRAPHS), jnp.asarray(LENGTHS), no_dropout())
-        stepper = Stepper(model, decoder_layers(model), by_layer(memory), jnp.asarray(SUBJECTS[:, :2]), 20)
+        decoder = IncrementalDecoder(model, decoder_layers(model), by_layer(memory), jnp.asarray(SUBJECTS[:, :2]), 20)
 
         def step(caches, positions):
-            scores, caches, _ = stepper(jnp.take_along_axis(pairs, positions[..., None], -1)[..., 0], positions, caches)
+            scores, caches, _ = decoder(jnp.take_along_axis(pairs, positions[..., None], -1)[..., 0], positions, caches)
             return caches, scores
 
         prompts = jnp.where(np.arange(8) < ends[..., None], pairs[..., :8], 0)
-        return jax.lax.scan(step, stepper.prefill(prompts, 2), ends + np.arange(12)[:, None, None])[1]
+        return jax.lax.scan(step, decoder.prefill(prompts, 2), ends + np.arange(12)[:, None, None])[1]
 
     found = stepwise(WEIGHTS)
     for (reading, place), end in np.ndenumerate(ends):

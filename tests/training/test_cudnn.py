@@ -7,7 +7,7 @@ import pytest
 from jax._src.cudnn import fused_attention_stablehlo as cudnn
 from jax.interpreters import mlir
 
-from hrn_jax.models.hrn.generation import Answerer
+from hrn_jax.models.hrn.generation import Generator
 from hrn_jax.models.hrn.programs import Target
 from hrn_jax.nn.architecture import Execution
 from tests.runs import tiny_plan
@@ -45,6 +45,6 @@ def test_the_step_gives_the_plain_gradient_through_jaxs_wrapper(plan):
 
 def test_training_and_reading_lower_to_cudnn_calls(plan):
     first, *_, rematerialized = (step.trace() for step in steps_for(plan, MESH, "cudnn", "bfloat16"))
-    target = Target(plan.blueprint.architecture, Execution(dtype="bfloat16", kernel="cudnn"), MESH)
-    for traced in (first, rematerialized, Answerer(plan.blueprint, target, 1024).trace_largest()[0]):
+    target = Target(plan.spec.architecture, Execution(dtype="bfloat16", kernel="cudnn"), MESH)
+    for traced in (first, rematerialized, Generator(plan.spec, target, 1024).trace_largest()[0]):
         assert "__cudnn$fmhaScaleBiasSoftmax" in traced.lower(lowering_platforms=("cuda",)).as_text()

@@ -43,7 +43,7 @@ def pretrained(tmp_path):
 @pytest.mark.parametrize("head", ["answers", "full"])
 def test_added_tokens_leave_the_pretrained_rows_unchanged(pretrained, head):
     plan = tiny_plan(f"model.pretrained={pretrained}", f"data.train={CASES}", f"model.head={head}")
-    old, new, tokens = read_weights(str(pretrained)), plan.origin.weights(plan.blueprint, 0), plan.blueprint.head_tokens
+    old, new, tokens = read_weights(str(pretrained)), plan.origin.weights(plan.spec, 0), plan.spec.head_tokens
     np.testing.assert_array_equal(new["embedding"][:700], old["embedding"])
     np.testing.assert_array_equal(new["head"][tokens < 700], old["head"][tokens[tokens < 700]])
     assert len(np.unique(new["embedding"][700:], axis=0)) == 205
@@ -73,11 +73,9 @@ def test_the_papers_config_trains_on_an_archive_and_its_model_reloads(pretrained
 def test_our_model_is_fine_tuned_on_other_labels(trained, tmp_path, logged):
     settings = f"model.pretrained={trained}", f"data.train={SAMPLES / 'mud.json'}", "train.max_steps=2"
     old, plan = SavedModel.open(trained), tiny_plan(*settings)
-    assert set(plan.blueprint.labels.charges) - set(old.blueprint.labels.charges)
-    start = plan.origin.weights(plan.blueprint, 0)
-    shared, old_rows, new_rows = np.intersect1d(
-        old.blueprint.head_tokens, plan.blueprint.head_tokens, return_indices=True
-    )
+    assert set(plan.spec.labels.charges) - set(old.spec.labels.charges)
+    start = plan.origin.weights(plan.spec, 0)
+    shared, old_rows, new_rows = np.intersect1d(old.spec.head_tokens, plan.spec.head_tokens, return_indices=True)
     assert len(shared) < len(start["head"])
     np.testing.assert_array_equal(start["head"][new_rows], np.asarray(old.weights["head"])[old_rows])
     np.testing.assert_array_equal(start["embedding"], old.weights["embedding"])
@@ -87,7 +85,7 @@ def test_our_model_is_fine_tuned_on_other_labels(trained, tmp_path, logged):
     assert metrics(tmp_path)[0]["loss_backward"] is None
     prediction = hrn_jax.load(tmp_path).predict("被告人王某盗窃。", ["王某"])
     judgment = prediction.defendants[0].judgment
-    assert set(judgment.charges) <= set(plan.blueprint.labels.charges)
+    assert set(judgment.charges) <= set(plan.spec.labels.charges)
     assert (prediction.relationships, judgment.articles, judgment.term, prediction.calibrated) == (
         None,
         None,
@@ -103,7 +101,7 @@ def test_the_manuals_example_changes_a_prompt_and_adds_a_fifth_task(tmp_path):
     (tmp_path / "mine.py").unlink()
     assert metrics(tmp_path / "run")[0]["loss_charges_first"] > 0
     model = hrn_jax.load(tmp_path / "run")
-    assert model.blueprint.chain.tasks[1].prompt == "该被告人有哪些量刑情节"
+    assert model.spec.chain.tasks[1].prompt == "该被告人有哪些量刑情节"
     assert list(model.predict("被告人王某盗窃。", ["王某"]).defendants[0].chains) == [
         "forward",
         "backward",

@@ -16,7 +16,7 @@ from hrn_jax.hardware.devices import memory_needed
 from hrn_jax.hardware.sharding import AXIS, make_mesh
 from hrn_jax.models.hrn.batches import Batches
 from hrn_jax.models.hrn.fusion import assemble
-from hrn_jax.models.hrn.generation import Answerer
+from hrn_jax.models.hrn.generation import Generator
 from hrn_jax.models.hrn.programs import Target
 from hrn_jax.nn.architecture import Execution
 from hrn_jax.nn.dropout import no_dropout
@@ -29,10 +29,10 @@ MESH = make_mesh(jax.devices())
 
 def gradient_of(plan, step):
     batches = Batches(
-        blueprint=plan.blueprint, examples=plan.examples, order=plan.order, layout=step.objective.layout,
+        spec=plan.spec, examples=plan.examples, order=plan.order, layout=step.objective.layout,
         seed=0, token_dropout=plan.config.train.token_dropout, local_devices=1,
     )  # fmt: skip
-    return jax.jit(step.gradient)(random_weights(plan.blueprint.architecture), batches.share(1).batch)
+    return jax.jit(step.gradient)(random_weights(plan.spec.architecture), batches.share(1).batch)
 
 
 def steps_for(plan, mesh=MESH, kernel="tiled", dtype="float32"):
@@ -41,7 +41,7 @@ def steps_for(plan, mesh=MESH, kernel="tiled", dtype="float32"):
 
 def reference(plan):
     """The paper's formula on one question a row: nothing packed, shared, sorted or accumulated."""
-    blueprint, chain, rows = plan.blueprint, plan.blueprint.chain, []
+    spec, chain, rows = plan.spec, plan.spec.chain, []
     for index, numbers in plan.order.readings(1):
         fact, placeholders, questions = plan.examples[index]
         for question in (questions[number] for number in numbers):
@@ -54,20 +54,20 @@ def reference(plan):
                 np.zeros(chain.paragraphs, int),
             )
             reading.write_into(paragraphs, lengths)
-            prompt, answer, unknown = reading.questions[0].prompt, question.answer, blueprint.tokenizer.unknown
+            prompt, answer, unknown = reading.questions[0].prompt, question.answer, spec.tokenizer.missing_label_id
             counted = [0] * len(prompt) + [unknown not in answer[max(i - 1, 0) : i + 1] for i in range(len(answer))]
             tokens, counted = (np.pad(x, (0, 48 - len(x))) for x in ([0, *prompt, *answer], [0, *counted]))
             rows.append((paragraphs, lengths, tokens, counted, chain.tasks[question.task].weight, question.subject))
     paragraphs, lengths, tokens, counted, task_weights, subjects = map(jnp.array, zip(*rows, strict=True))
 
     def loss(weights):
-        model = assemble(blueprint.architecture, Execution(), weights)
+        model = assemble(spec.architecture, Execution(), weights)
         memory, ones = model.read(paragraphs, lengths, no_dropout()), jnp.ones_like(tokens)
         scores = jax.nn.log_softmax(model(memory, tokens, ones, subjects[:, None] * ones, no_dropout()))
-        picked = (scores[:, :-1] * (tokens[:, 1:, None] == blueprint.head_tokens)).sum(axis=-1)
+        picked = (scores[:, :-1] * (tokens[:, 1:, None] == spec.head_tokens)).sum(axis=-1)
         return -(task_weights[:, None] * counted[:, 1:] * picked).sum() / counted.sum()
 
-    return jax.jit(jax.value_and_grad(loss))(random_weights(blueprint.architecture))
+    return jax.jit(jax.value_and_grad(loss))(random_weights(spec.architecture))
 
 
 def assert_same_gradient(found, expected):
@@ -86,7 +86,7 @@ def test_the_loss_and_gradient_are_the_papers(tmp_path, reading):
         "chain.paragraph_tokens=48",
     ]
     plan = tiny_plan(*settings, "train.dropout=0", "train.token_dropout=0", "train.micro_batch_tokens=300")
-    assert any(plan.blueprint.tokenizer.unknown in question.answer for question in plan.examples[0].questions)
+    assert any(plan.spec.tokenizer.missing_label_id in question.answer for question in plan.examples[0].questions)
     gradient, losses = gradient_of(plan, next(steps_for(plan)))
     expected_loss, expected_gradient = reference(plan)
     assert float(losses.total) == pytest.approx(float(expected_loss), rel=1e-5)
@@ -136,9 +136,9 @@ def test_the_train_and_decode_steps_lower_for_tpu_slices(devices, reading):
     mesh, execution = AbstractMesh((devices,), (AXIS,), MESH.axis_types), Execution(dtype="bfloat16")
     step = next(steps_for(plan, mesh, "plain", "bfloat16"))
     assert AXIS in step.state_shapes().adam.mu["embedding"].sharding.spec
-    answerer = Answerer(plan.blueprint, Target(plan.blueprint.architecture, execution, mesh), 1024)
+    generator = Generator(plan.spec, Target(plan.spec.architecture, execution, mesh), 1024)
     train, *others = (
-        traced.lower(lowering_platforms=("tpu",)).as_text() for traced in (step.trace(), *answerer.trace_largest())
+        traced.lower(lowering_platforms=("tpu",)).as_text() for traced in (step.trace(), *generator.trace_largest())
     )
     assert "reduce_scatter" in train
     assert all(f"num_partitions = {devices}" in text and "bf16" in text for text in (train, *others))

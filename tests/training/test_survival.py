@@ -13,7 +13,7 @@ from hrn_jax.errors import UserError
 from hrn_jax.files import Path
 from hrn_jax.storage.checkpoints import Checkpoints
 from hrn_jax.storage.workdir import Workdir
-from hrn_jax.training.resuming import exclusively
+from hrn_jax.training.resuming import lock_workdir
 from tests.runs import SAMPLES, assert_same_run, finish, latest, metrics, run, snapshot, started, training, wait_until
 
 
@@ -125,7 +125,7 @@ def test_a_finished_run_is_left_alone_even_with_other_logging(trained, tmp_path,
 
 
 def test_a_second_train_on_a_directory_in_use_is_refused(tmp_path):
-    with exclusively(Workdir(tmp_path)):
+    with lock_workdir(Workdir(tmp_path)):
         assert "Another `train` is using" in run(*training(tmp_path), status=1).stderr
 
 

@@ -14,22 +14,22 @@ from hrn_jax.chain.shapes import group_by_shape, smallest_holding
 from hrn_jax.chain.tokenizer import PAD, UNSPELLABLE
 from hrn_jax.models.hrn.examples import Examples
 from hrn_jax.models.hrn.flops import forward_flops
-from hrn_jax.models.hrn.layout import NO_LOSS, Batch, Layout, Readings, Rows
-from hrn_jax.models.hrn.spec import Blueprint
-from hrn_jax.training.sampler import Order
+from hrn_jax.models.hrn.layout import NO_LOSS, Batch, BatchSpec, Readings, Rows
+from hrn_jax.models.hrn.spec import HrnSpec
+from hrn_jax.training.sampler import Sampler
 
 
-class Share(NamedTuple):
+class LocalBatch(NamedTuple):
     batch: Batch
     flops: int  # Of training on it.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Batches:
-    blueprint: Blueprint
+    spec: HrnSpec
     examples: Examples
-    order: Order
-    layout: Layout
+    order: Sampler
+    layout: BatchSpec
     seed: int
     token_dropout: float
     local_devices: int
@@ -41,24 +41,24 @@ class Batches:
         shares = grain.MapDataset.range(step + 1, self.order.steps + 1).map(self.share)
         return iter(shares.to_iter_dataset(grain.ReadOptions(num_threads=1, prefetch_buffer_size=2)))
 
-    def share(self, step: int) -> Share:
+    def share(self, step: int) -> LocalBatch:
         mine = list(enumerate(self.order.readings(step)))[self.process :: self.processes]
         seeded = [self._read(example, questions, step, place) for place, (example, questions) in mine]
         seeded.sort(key=lambda pair: pair[0].shape.size, reverse=True)  # Dealt in turn, so devices get equal work.
         batch = self.layout.empty_batch(self.local_devices)
         for device in range(self.local_devices):
             self._fill_device(batch, device, seeded[device :: self.local_devices])
-        architecture = self.blueprint.architecture
-        return Share(batch, 3 * sum(forward_flops(architecture, r.lengths, r.sequence_lengths) for r, _ in seeded))
+        architecture = self.spec.architecture
+        return LocalBatch(batch, 3 * sum(forward_flops(architecture, r.lengths, r.sequence_lengths) for r, _ in seeded))
 
     def _read(self, index: int, asked: Sequence[int], step: int, place: int) -> tuple[Reading, int]:
         """A reading and its dropout seed. Its place in the whole batch decides both, whichever device it goes to."""
         random = np.random.default_rng([self.seed, step, place, 1])
         fact, placeholders, questions = self.examples[index]
         if self.token_dropout:
-            hidden = (random.random(len(fact)) < self.token_dropout) & (fact < self.blueprint.tokenizer.first_added)
+            hidden = (random.random(len(fact)) < self.token_dropout) & (fact < self.spec.tokenizer.first_added)
             fact = np.where(hidden, UNSPELLABLE, fact)
-        chain, seed = self.blueprint.chain, int(random.integers(2**32))
+        chain, seed = self.spec.chain, int(random.integers(2**32))
         if chain.reading == "once":
             return read_once(fact, placeholders, [questions[number] for number in asked], chain), seed
         return read_for_question(fact, questions[asked[0]], chain), seed
@@ -88,12 +88,12 @@ class Batches:
     def _sequence(self, question: Question, segment: int) -> Rows:
         targets = np.array([*question.prompt, *question.answer])
         tokens = np.concatenate([[PAD], targets[:-1]])
-        unknown = self.blueprint.tokenizer.unknown
+        unknown = self.spec.tokenizer.missing_label_id
         # A missing label teaches nothing, and neither does where it ends.
         has_loss = (np.arange(len(targets)) >= len(question.prompt)) & (targets != unknown) & (tokens != unknown)
         return Rows(
             tokens=tokens,
-            targets=np.searchsorted(self.blueprint.head_tokens, targets) * has_loss,
+            targets=np.searchsorted(self.spec.head_tokens, targets) * has_loss,
             tasks=np.where(has_loss, question.task, NO_LOSS),
             segments=segment,
             subjects=question.subject,

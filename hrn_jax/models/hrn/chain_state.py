@@ -10,7 +10,7 @@ import numpy as np
 from hrn_jax.cases.case import OUTCOME_KINDS, Case, Judgment, Relationship
 from hrn_jax.cases.prediction import DefendantPrediction, Prediction, Span
 from hrn_jax.chain.answers import Tokens
-from hrn_jax.chain.questions import WHOLE_CASE, Question, Questioner, tokenize_case
+from hrn_jax.chain.questions import WHOLE_CASE, PromptBuilder, Question, tokenize_case
 from hrn_jax.chain.tasks import FIRST_LEVEL, Task
 
 NEVER_NAMED = "The fact never names this defendant."
@@ -30,32 +30,32 @@ class _Finding(NamedTuple):
     answer: Answer
 
 
-class Hearing:
-    def __init__(self, case: Case, questioner: Questioner, *, gold_first_level: bool = False) -> None:
-        self.questioner = questioner
-        self.case = tokenize_case(case, questioner.tokenizer)
+class ChainState:
+    def __init__(self, case: Case, prompt_builder: PromptBuilder, *, gold_first_level: bool = False) -> None:
+        self.prompt_builder = prompt_builder
+        self.case = tokenize_case(case, prompt_builder.tokenizer)
         self._findings: dict[int, list[_Finding]] = {s: [] for s in (WHOLE_CASE, *self.case.placeholders.values())}
         self._gold = self.case.gold() if gold_first_level else {}
         self._was_read = np.zeros(len(self.case.fact), bool)
 
     def questions(self, stage: Iterable[int]) -> list[Question]:
         known = {subject: self._known(subject) | self._given(subject) for subject in self._findings}
-        return [question for index in stage for question in self.questioner.ask(index, self.case, known)]
+        return [question for index in stage for question in self.prompt_builder.ask(index, self.case, known)]
 
     def record(self, question: Question, answer: Answer) -> None:
-        task = self.questioner.chain.tasks[question.task]
+        task = self.prompt_builder.chain.tasks[question.task]
         findings = self._findings[question.subject]
-        findings.append(_Finding(task, self.questioner.answers.read(task.answers, answer.tokens), answer))
-        findings.sort(key=lambda finding: self.questioner.chain.tasks.index(finding.task))
+        findings.append(_Finding(task, self.prompt_builder.answers.read(task.answers, answer.tokens), answer))
+        findings.sort(key=lambda finding: self.prompt_builder.chain.tasks.index(finding.task))
         self._was_read[answer.positions] = True
 
     def prediction(self, *, explain: bool) -> Prediction:
         """With raw confidences. `explain` adds attention by sentence and the unread parts."""
         case = self.case.case
-        starts = self.questioner.tokenizer.token_starts(case.fact, self.case.mentions) if explain else None
+        starts = self.prompt_builder.tokenizer.token_starts(case.fact, self.case.mentions) if explain else None
         names = {placeholder: name for name, placeholder in self.case.placeholders.items()}
         pairs = self._known(WHOLE_CASE).get("relationships", ())
-        predicts_pairs = any(task.per_case for task in self.questioner.chain.tasks)
+        predicts_pairs = any(task.per_case for task in self.prompt_builder.chain.tasks)
         return Prediction(
             id=case.id,
             defendants=tuple(self._defendant(name, starts) for name in case.names),

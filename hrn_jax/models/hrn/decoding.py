@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from hrn_jax.chain.grammar import FINISHED, Grammar
-from hrn_jax.models.hrn.steering import Cursor, advance, allowed_pieces
-from hrn_jax.models.hrn.stepping import Caches, Stepper
+from hrn_jax.models.hrn.steering import GrammarState, advance, allowed_pieces
+from hrn_jax.models.hrn.stepping import Caches, IncrementalDecoder
 
 
 class Prompts(NamedTuple):
@@ -31,17 +31,17 @@ class _Progress(NamedTuple):
     written: Array
     previous: Array  # [B, Q] tokens
     caches: Caches
-    cursors: Cursor
+    cursors: GrammarState
     decoded: Decoded
 
 
-def decode(stepper: Stepper, prompts: Prompts, grammar: Grammar, *, answer_tokens: int) -> Decoded:
-    has_full_head = stepper.model.architecture.outputs > len(grammar.pieces)
+def decode(decoder: IncrementalDecoder, prompts: Prompts, grammar: Grammar, *, answer_tokens: int) -> Decoded:
+    has_full_head = decoder.model.architecture.outputs > len(grammar.pieces)
     prompt_ends, places = jnp.maximum(prompts.lengths - 1, 0), prompts.starts.shape
 
     def step(progress: _Progress) -> _Progress:
         written, previous, caches, cursors, (tokens, log_probability, attention) = progress
-        logits, caches, weights = stepper(previous, prompt_ends + written, caches)
+        logits, caches, weights = decoder(previous, prompt_ends + written, caches)
         scores = jax.nn.log_softmax(logits)
         scores = scores[..., grammar.pieces] if has_full_head else scores
         answering = cursors.state != FINISHED
@@ -53,24 +53,26 @@ def decode(stepper: Stepper, prompts: Prompts, grammar: Grammar, *, answer_token
         )
         return _Progress(written + 1, chosen, caches, cursors, decoded)
 
-    def first_cursor(state: Array) -> Cursor:
-        return Cursor(state, jnp.asarray(grammar.unused), jnp.int32(-1), jnp.int32(answer_tokens))
+    def first_cursor(state: Array) -> GrammarState:
+        return GrammarState(state, jnp.asarray(grammar.unused), jnp.int32(-1), jnp.int32(answer_tokens))
 
     start = _Progress(
         written=jnp.int32(0),
         previous=jnp.take_along_axis(prompts.tokens, prompt_ends[..., None], axis=-1)[..., 0],
-        caches=stepper.prefill(prompts.tokens[..., :-1], count=(prompts.starts != FINISHED).sum(axis=1).max()),
+        caches=decoder.prefill(prompts.tokens[..., :-1], count=(prompts.starts != FINISHED).sum(axis=1).max()),
         cursors=_for_each(first_cursor)(prompts.starts),
         decoded=Decoded(
             jnp.zeros((*places, answer_tokens), jnp.int32),
             jnp.zeros(places),
-            jnp.zeros((*places, stepper.memory.padding.shape[1])),
+            jnp.zeros((*places, decoder.memory.padding.shape[1])),
         ),
     )
     return jax.lax.while_loop(lambda progress: jnp.any(progress.cursors.state != FINISHED), step, start).decoded
 
 
-def _choose(grammar: Grammar, cursor: Cursor, scores: Array, defendants: Array) -> tuple[Cursor, Array, Array]:
+def _choose(
+    grammar: Grammar, cursor: GrammarState, scores: Array, defendants: Array
+) -> tuple[GrammarState, Array, Array]:
     """The best token that the grammar allows, with the cursor after it and its score."""
     # nan_to_num keeps an allowed piece above a forbidden one whatever the weights, so the loop always ends.
     piece = jnp.argmax(jnp.where(allowed_pieces(grammar, cursor, defendants), jnp.nan_to_num(scores), -jnp.inf))

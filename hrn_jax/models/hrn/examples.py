@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgpack
 import numpy as np
 
-from hrn_jax.chain.questions import Question, Questioner, tokenize_case
+from hrn_jax.chain.questions import PromptBuilder, Question, tokenize_case
 from hrn_jax.chain.readings import prefix_for
 from hrn_jax.chain.shapes import Shape, shape_for
 from hrn_jax.chain.tasks import Chain
@@ -47,12 +47,12 @@ class Sizes:
 class Examples:
     """The cases that have a question to learn from."""
 
-    def __init__(self, corpus: Corpus, questioner: Questioner) -> None:
-        tokenizer = questioner.tokenizer
+    def __init__(self, corpus: Corpus, prompt_builder: PromptBuilder) -> None:
+        tokenizer = prompt_builder.tokenizer
         key = fingerprint(
-            TOKENS_VERSION, corpus.fingerprint, tokenizer.fingerprint, tokenizer.first_added, questioner.chain
+            TOKENS_VERSION, corpus.fingerprint, tokenizer.fingerprint, tokenizer.first_added, prompt_builder.chain
         )
-        self._records = prepare_records("tokens", key, lambda metadata: _tokenize(corpus, questioner, metadata))
+        self._records = prepare_records("tokens", key, lambda metadata: _tokenize(corpus, prompt_builder, metadata))
         self.sizes = Sizes(**self._records.metadata)
         self.sizes.shapes = collections.Counter({Shape(*shape): n for shape, n in self._records.metadata["shapes"]})
 
@@ -61,13 +61,13 @@ class Examples:
         return Example(np.frombuffer(fact, np.int32), placeholders, [Question(*question) for question in questions])
 
 
-def _tokenize(corpus: Corpus, questioner: Questioner, metadata: dict[str, Any]) -> Iterator[bytes]:
+def _tokenize(corpus: Corpus, prompt_builder: PromptBuilder, metadata: dict[str, Any]) -> Iterator[bytes]:
     sizes = Sizes()
     for case in corpus:
-        tokenized = tokenize_case(case, questioner.tokenizer)
-        if questions := questioner.with_gold_answers(tokenized):
+        tokenized = tokenize_case(case, prompt_builder.tokenizer)
+        if questions := prompt_builder.with_gold_answers(tokenized):
             example = Example(tokenized.fact, tuple(tokenized.placeholders.values()), questions)
-            sizes.add(example, questioner.chain)
+            sizes.add(example, prompt_builder.chain)
             yield msgpack.packb((example.fact.tobytes(), example.placeholders, questions))
     if not sizes.questions:
         raise UserError(

@@ -14,13 +14,13 @@ from hrn_jax.nn.dropout import Dropout
 from hrn_jax.nn.layers import project
 from hrn_jax.nn.t5 import Decoder, Encoder, KeysAndValues
 
-Weights = dict[str, Array]  # By dotted name, such as "encoder.layers.attention.query". Files store these names.
+Params = dict[str, Array]  # By dotted name, such as "encoder.layers.attention.query". Files store these names.
 
 
-class Memory(NamedTuple):
+class EncoderOutputs(NamedTuple):
     """All that the decoder needs of a reading. Its sequences share it."""
 
-    sources: Any  # Keys [layers, B, N, S, H] and values [layers, B, N, H, S].
+    cross_kv: Any  # Keys [layers, B, N, S, H] and values [layers, B, N, H, S].
     padding: Array  # [B, S], a bias
     mentions: Array | None  # [B, pooled tokens, D], the mean encoding of each
 
@@ -35,7 +35,7 @@ class FusionInDecoder(nnx.Module):
         if architecture.pooled_tokens:
             self.mention_projection = nnx.Param(jnp.zeros((architecture.width, architecture.width)))
 
-    def read(self, paragraphs: Array, lengths: Array, dropout: Dropout) -> Memory:
+    def read(self, paragraphs: Array, lengths: Array, dropout: Dropout) -> EncoderOutputs:
         """Paragraphs [B, K, M] and their lengths [B, K], which may be 0."""
         readings, count, size = paragraphs.shape
 
@@ -45,21 +45,23 @@ class FusionInDecoder(nnx.Module):
         encodings = jax.vmap(encode)(paragraphs.swapaxes(0, 1), lengths.T, jnp.arange(count)).swapaxes(0, 1)
         # [B, K, M, D]. Dropout on the values goes by paragraph too, so that padding cannot shift it.
         by_paragraph = Dropout(dropout.at(1).at(jnp.arange(count)[:, None]).seeds.T.ravel(), dropout.rate)
-        sources = self.decoder.sources(jax.lax.collapse(encodings, 0, 2), by_paragraph)
+        cross_kv = self.decoder.cross_kv(jax.lax.collapse(encodings, 0, 2), by_paragraph)
 
         def fuse(x: Array) -> Array:  # [layers, B * K, N, M, H] -> [layers, B, N, K * M, H]
             return jax.lax.collapse(x.reshape(len(x), readings, count, *x.shape[2:]).swapaxes(2, 3), 3, 5)
 
         padding = hide_padding(lengths, size).reshape(readings, -1)
-        fused = KeysAndValues(fuse(sources.keys), fuse(sources.values).mT)
-        return Memory(fused, padding, self._pool_mentions(paragraphs, encodings))
+        fused = KeysAndValues(fuse(cross_kv.keys), fuse(cross_kv.values).mT)
+        return EncoderOutputs(fused, padding, self._pool_mentions(paragraphs, encodings))
 
-    def __call__(self, memory: Memory, tokens: Array, segments: Array, subjects: Array, dropout: Dropout) -> Array:
+    def __call__(
+        self, memory: EncoderOutputs, tokens: Array, segments: Array, subjects: Array, dropout: Dropout
+    ) -> Array:
         """Teacher-forced logits [B, T, V] for a row of packed sequences; the other arguments are [B, T]."""
         x = self.embed_for_decoder(tokens, subjects, memory)
-        return self.logits(self.decoder(x, segments, memory.sources, memory.padding, dropout.at(2), self.execution))
+        return self.logits(self.decoder(x, segments, memory.cross_kv, memory.padding, dropout.at(2), self.execution))
 
-    def embed_for_decoder(self, tokens: Array, subjects: Array, memory: Memory) -> Array:
+    def embed_for_decoder(self, tokens: Array, subjects: Array, memory: EncoderOutputs) -> Array:
         """Adds the mentions of the token itself if they were pooled, and otherwise those of its sequence's subject."""
         x = self.embedding[...][tokens]
         if memory.mentions is None:
@@ -82,11 +84,11 @@ class FusionInDecoder(nnx.Module):
         return totals / jnp.maximum(add_up(jnp.ones_like(segments), segments), 1)[..., None]
 
 
-def weight_shapes(architecture: Architecture) -> dict[str, jax.ShapeDtypeStruct]:
+def param_shapes(architecture: Architecture) -> dict[str, jax.ShapeDtypeStruct]:
     return dict(_outline(architecture, Execution())[0])
 
 
-def assemble(architecture: Architecture, execution: Execution, weights: Weights) -> FusionInDecoder:
+def assemble(architecture: Architecture, execution: Execution, weights: Params) -> FusionInDecoder:
     shapes, structure = _outline(architecture, execution)
     return jax.tree.unflatten(structure, [weights[name] for name in shapes])
 

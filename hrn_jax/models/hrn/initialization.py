@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from hrn_jax.models.hrn.fusion import weight_shapes
+from hrn_jax.models.hrn.fusion import param_shapes
 from hrn_jax.nn.architecture import Architecture
 from hrn_jax.nn.relative_bias import bucket_of
-from hrn_jax.storage.weight_files import HostWeights
+from hrn_jax.storage.weight_files import HostParams
 
 
-def fresh_weights(architecture: Architecture, seed: int) -> HostWeights:
+def fresh_weights(architecture: Architecture, seed: int) -> HostParams:
     """A start from which a small model learns a small corpus within a few epochs.
 
     Feed-forward blocks begin as nothing: random ones drown each token's identity before it means anything.
@@ -34,7 +34,7 @@ def fresh_weights(architecture: Architecture, seed: int) -> HostWeights:
                 return random.normal(0, (architecture.width * architecture.head_size) ** -0.5, shape)
         return random.normal(0, architecture.width**-0.5, shape)
 
-    return {name: start(name, leaf.shape).astype(np.float32) for name, leaf in weight_shapes(architecture).items()}
+    return {name: start(name, leaf.shape).astype(np.float32) for name, leaf in param_shapes(architecture).items()}
 
 
 def with_added_rows(table: np.ndarray, meanings: Sequence[Sequence[int]], seed: int) -> np.ndarray:
@@ -51,10 +51,10 @@ def select_head_rows(head: np.ndarray, tokens: np.ndarray, wanted: np.ndarray) -
     return rows
 
 
-def completed(weights: Mapping[str, np.ndarray], architecture: Architecture) -> HostWeights:
+def completed(weights: Mapping[str, np.ndarray], architecture: Architecture) -> HostParams:
     """Exactly the architecture's weights. A new mention projection is zero, so the model starts undisturbed."""
     available = {"mention_projection": np.zeros((architecture.width,) * 2, np.float32), **weights}
-    return {name: available[name] for name in weight_shapes(architecture)}
+    return {name: available[name] for name in param_shapes(architecture)}
 
 
 def _local_bias(architecture: Architecture) -> np.ndarray:

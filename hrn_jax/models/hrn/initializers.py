@@ -15,20 +15,20 @@ from hrn_jax.files import Path, fingerprint
 from hrn_jax.inference.saved_model import SavedModel
 from hrn_jax.models.hrn.initialization import completed, fresh_weights, select_head_rows, with_added_rows
 from hrn_jax.models.hrn.pretrained import read_architecture, read_weights
-from hrn_jax.models.hrn.spec import BLUEPRINT_FILE, Blueprint
+from hrn_jax.models.hrn.spec import BLUEPRINT_FILE, HrnSpec
 from hrn_jax.nn.architecture import Architecture
 from hrn_jax.storage.hub import WEIGHT_FILES, find_file
-from hrn_jax.storage.weight_files import HostWeights
+from hrn_jax.storage.weight_files import HostParams
 
 
-class Origin(Protocol):
+class Initializer(Protocol):
     tokenizer: Tokenizer
     architecture: Architecture  # Before the vocabulary and head are fitted to the corpus.
 
-    def weights(self, blueprint: Blueprint, seed: int) -> HostWeights: ...
+    def weights(self, spec: HrnSpec, seed: int) -> HostParams: ...
 
 
-def find_origin(settings: Model, corpus: Corpus, words: Sequence[str], trained: Tokenizer | None) -> Origin:
+def find_origin(settings: Model, corpus: Corpus, words: Sequence[str], trained: Tokenizer | None) -> Initializer:
     """`trained` is the tokenizer of the run being resumed: another SentencePiece release might not train the same."""
     if settings.pretrained is None:
         return _Scratch(settings.scratch, trained or _train_tokenizer(corpus, words, settings.scratch.pieces))
@@ -51,8 +51,8 @@ class _Scratch:
             decoder_layers=sizes.decoder_layers,
         )
 
-    def weights(self, blueprint: Blueprint, seed: int) -> HostWeights:
-        return fresh_weights(blueprint.architecture, seed)
+    def weights(self, spec: HrnSpec, seed: int) -> HostParams:
+        return fresh_weights(spec.architecture, seed)
 
 
 class _HuggingFace:
@@ -65,24 +65,24 @@ class _HuggingFace:
         if Path(source).is_dir():
             find_file(source, WEIGHT_FILES)  # So that a missing file shows before the corpus is tokenized.
 
-    def weights(self, blueprint: Blueprint, seed: int) -> HostWeights:
+    def weights(self, spec: HrnSpec, seed: int) -> HostParams:
         weights = read_weights(self.source)
         meanings = [self.tokenizer.encode(words) for words in ADDED_TOKEN_WORDS]
         weights["embedding"] = with_added_rows(weights["embedding"], meanings, seed)
-        weights["head"] = with_added_rows(weights["head"], meanings, seed)[blueprint.head_tokens]
-        return completed(weights, blueprint.architecture)
+        weights["head"] = with_added_rows(weights["head"], meanings, seed)[spec.head_tokens]
+        return completed(weights, spec.architecture)
 
 
 class _TrainedHere:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.blueprint = Blueprint.load(folder)
-        self.tokenizer, self.architecture = self.blueprint.tokenizer, self.blueprint.architecture
+        self.spec = HrnSpec.load(folder)
+        self.tokenizer, self.architecture = self.spec.tokenizer, self.spec.architecture
 
-    def weights(self, blueprint: Blueprint, seed: int) -> HostWeights:
+    def weights(self, spec: HrnSpec, seed: int) -> HostParams:
         weights = jax.tree.map(np.asarray, SavedModel.open(self.folder).local_weights())
-        weights["head"] = select_head_rows(weights["head"], self.blueprint.head_tokens, blueprint.head_tokens)
-        return completed(weights, blueprint.architecture)
+        weights["head"] = select_head_rows(weights["head"], self.spec.head_tokens, spec.head_tokens)
+        return completed(weights, spec.architecture)
 
 
 def _train_tokenizer(corpus: Corpus, words: Sequence[str], size: int) -> Tokenizer:

@@ -38,7 +38,7 @@ class Batch(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Layout:
+class BatchSpec:
     micro_batches: tuple[tuple[Shape, int], ...]  # Each shape, largest first, and the readings in a micro-batch of it.
     places: int  # For readings, on one device.
     rows: int

@@ -15,14 +15,14 @@ import optax
 from jax import Array
 
 from hrn_jax.chain.shapes import Shape
-from hrn_jax.models.hrn.fusion import Memory, Weights, assemble
-from hrn_jax.models.hrn.layout import Batch, Layout, Readings, Rows
+from hrn_jax.models.hrn.fusion import EncoderOutputs, Params, assemble
+from hrn_jax.models.hrn.layout import Batch, BatchSpec, Readings, Rows
 from hrn_jax.nn.architecture import Architecture, Execution
 from hrn_jax.nn.dropout import Dropout
 
 
 class Sums(NamedTuple):
-    gradient: Weights
+    gradient: Params
     cross_entropy: Array  # [tasks]
     tokens: Array  # [tasks]
 
@@ -31,11 +31,11 @@ class Sums(NamedTuple):
 class Objective:
     architecture: Architecture
     execution: Execution
-    layout: Layout
+    layout: BatchSpec
     task_weights: tuple[float, ...]
     dropout: float
 
-    def accumulate(self, weights: Weights, batch: Batch) -> Sums:
+    def accumulate(self, weights: Params, batch: Batch) -> Sums:
         """One loop for each shape, as long as the batch needs: padding that is never visited costs nothing."""
         nothing = jnp.zeros(len(self.task_weights))
         sums, start = Sums(jax.tree.map(jnp.zeros_like, weights), nothing, nothing), jnp.int32(0)
@@ -45,7 +45,7 @@ class Objective:
         return sums
 
     def _add_micro_batch(
-        self, weights: Weights, readings: Readings, shape: Shape, size: int, start: Array, index: Array, sums: Sums
+        self, weights: Params, readings: Readings, shape: Shape, size: int, start: Array, index: Array, sums: Sums
     ) -> Sums:
         """Encodes once, decodes row by row, and then takes all rows' gradient back through the encoder together."""
         readings = jax.tree.map(lambda array: jax.lax.dynamic_slice_in_dim(array, start + index * size, size), readings)
@@ -56,7 +56,7 @@ class Objective:
             weights,
         )
 
-        def add_row(row: Array, totals: tuple[Sums, Memory]) -> tuple[Sums, Memory]:
+        def add_row(row: Array, totals: tuple[Sums, EncoderOutputs]) -> tuple[Sums, EncoderOutputs]:
             rows = jax.tree.map(lambda array: array[:, row], readings.rows)
             differentiate = jax.grad(self._weighted_loss, argnums=(0, 1), has_aux=True)
             (gradient, memory_gradient), counts = differentiate(weights, memory, rows, dropout.at(row + 1))
@@ -67,7 +67,7 @@ class Objective:
         return sums._replace(gradient=_add(sums.gradient, through_encoder(memory_gradient)[0]))
 
     def _weighted_loss(
-        self, weights: Weights, memory: Memory, rows: Rows, dropout: Dropout
+        self, weights: Params, memory: EncoderOutputs, rows: Rows, dropout: Dropout
     ) -> tuple[Array, tuple[Array, Array]]:
         logits = self._model(weights)(memory, rows.tokens, rows.segments, rows.subjects, dropout)
         cross_entropy = optax.softmax_cross_entropy_with_integer_labels(logits, rows.targets)  # [B, T]

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from hrn_jax.errors import UserError
-from hrn_jax.models.hrn.fusion import weight_shapes
+from hrn_jax.models.hrn.fusion import param_shapes
 from hrn_jax.nn.architecture import Architecture
 from hrn_jax.storage.hub import WEIGHT_FILES, find_file
-from hrn_jax.storage.weight_files import HostWeights, blaming, read_msgpack, read_safetensors
+from hrn_jax.storage.weight_files import HostParams, blaming, read_msgpack, read_safetensors
 
 _BLOCKS = {"attention": "SelfAttention", "cross_attention": "EncDecAttention", "feed_forward": "DenseReluDense"}
 _KERNELS = {"query": "q", "key": "k", "value": "v", "output": "o", "gate": "wi_0", "up": "wi_1"}
@@ -34,7 +34,7 @@ def read_architecture(source: str) -> Architecture:
     )
 
 
-def read_weights(source: str) -> HostWeights:
+def read_weights(source: str) -> HostParams:
     path = find_file(source, WEIGHT_FILES)
     theirs = read_safetensors(path) if path.name.endswith(".safetensors") else _in_pytorch_layout(read_msgpack(path))
     # The config cannot tell whether the head is tied: transformers 5 writes that it is, whatever the weights.
@@ -48,10 +48,10 @@ def read_weights(source: str) -> HostWeights:
         raise UserError(f"{path} does not fit its config.json: {error} is missing or has another shape.") from error
 
 
-def from_hugging_face(theirs: HostWeights, architecture: Architecture) -> HostWeights:
+def from_hugging_face(theirs: HostParams, architecture: Architecture) -> HostParams:
     """Our weights, from arrays with the names and layout of Hugging Face's PyTorch model."""
     weights = {}
-    for name, expected in weight_shapes(architecture).items():
+    for name, expected in param_shapes(architecture).items():
         arrays = [theirs[their_name] for their_name in hugging_face_names(name, expected.shape)]
         array = np.stack([array.T for array in arrays]) if ".layers." in name else arrays[0]
         if array.shape != expected.shape:
@@ -67,7 +67,7 @@ def hugging_face_names(name: str, shape: tuple[int, ...]) -> list[str]:
     return [_name_outside_layers(name)]
 
 
-def _in_pytorch_layout(flax: HostWeights) -> HostWeights:
+def _in_pytorch_layout(flax: HostParams) -> HostParams:
     return {
         re.sub(r"\.(kernel|embedding)$", ".weight", name): array.T if name.endswith(".kernel") else array
         for name, array in flax.items()

@@ -10,8 +10,8 @@ from jax.sharding import AbstractMesh, Mesh
 from hrn_jax.chain.grammar import Grammar
 from hrn_jax.hardware.sharding import BY_DEVICE, REPLICATED
 from hrn_jax.models.hrn.decoding import Decoded, Prompts, decode
-from hrn_jax.models.hrn.fusion import Memory, Weights, assemble
-from hrn_jax.models.hrn.stepping import Stepper, by_layer, decoder_layers
+from hrn_jax.models.hrn.fusion import EncoderOutputs, Params, assemble
+from hrn_jax.models.hrn.stepping import IncrementalDecoder, by_layer, decoder_layers
 from hrn_jax.nn.architecture import Architecture, Execution
 from hrn_jax.nn.dropout import no_dropout
 from hrn_jax.nn.t5 import DecoderLayer
@@ -28,15 +28,15 @@ class Target(NamedTuple):
 class Loaded(NamedTuple):
     """What stays on each device from one batch to the next."""
 
-    weights: Weights
+    weights: Params
     layers: list[DecoderLayer]  # From `layers_step`.
     grammar: Grammar
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def read_step(target: Target, weights: Weights, paragraphs: Array, lengths: Array) -> Memory:
+def read_step(target: Target, weights: Params, paragraphs: Array, lengths: Array) -> EncoderOutputs:
     @jax.shard_map(mesh=target.mesh, in_specs=(REPLICATED, BY_DEVICE, BY_DEVICE), out_specs=BY_DEVICE, check_vma=False)
-    def on_device(weights: Weights, paragraphs: Array, lengths: Array) -> Memory:
+    def on_device(weights: Params, paragraphs: Array, lengths: Array) -> EncoderOutputs:
         model = assemble(target.architecture, target.execution, weights)
         return by_layer(model.read(paragraphs, lengths, no_dropout()))
 
@@ -45,17 +45,21 @@ def read_step(target: Target, weights: Weights, paragraphs: Array, lengths: Arra
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def layers_step(target: Target, weights: Weights) -> list[DecoderLayer]:
+def layers_step(target: Target, weights: Params) -> list[DecoderLayer]:
     return decoder_layers(assemble(target.architecture, target.execution, weights))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def decode_step(target: Target, answer_tokens: int, loaded: Loaded, memory: Memory, prompts: Prompts) -> Decoded:
+def decode_step(
+    target: Target, answer_tokens: int, loaded: Loaded, memory: EncoderOutputs, prompts: Prompts
+) -> Decoded:
     @jax.shard_map(mesh=target.mesh, in_specs=(REPLICATED, BY_DEVICE, BY_DEVICE), out_specs=BY_DEVICE, check_vma=False)
-    def on_device(loaded: Loaded, memory: Memory, prompts: Prompts) -> Decoded:
+    def on_device(loaded: Loaded, memory: EncoderOutputs, prompts: Prompts) -> Decoded:
         model = assemble(target.architecture, target.execution, loaded.weights)
-        stepper = Stepper(model, loaded.layers, memory, prompts.subjects, prompts.tokens.shape[-1] + answer_tokens)
-        return decode(stepper, prompts, loaded.grammar, answer_tokens=answer_tokens)
+        decoder = IncrementalDecoder(
+            model, loaded.layers, memory, prompts.subjects, prompts.tokens.shape[-1] + answer_tokens
+        )
+        return decode(decoder, prompts, loaded.grammar, answer_tokens=answer_tokens)
 
     with jax.default_matmul_precision(target.execution.matmul_precision):
         return on_device(loaded, memory, prompts)

@@ -9,11 +9,11 @@ import numpy as np
 from hrn_jax.cases.labels import Labels
 from hrn_jax.chain.answers import AnswerFormat
 from hrn_jax.chain.grammar import Grammar, build_grammar
-from hrn_jax.chain.questions import Questioner
+from hrn_jax.chain.questions import PromptBuilder
 from hrn_jax.chain.tasks import Chain
 from hrn_jax.chain.tokenizer import Tokenizer
 from hrn_jax.errors import UserError
-from hrn_jax.files import Path, whole_file, write_json
+from hrn_jax.files import Path, atomic_write, write_json
 from hrn_jax.nn.architecture import Architecture
 from hrn_jax.storage.workdir import FORMAT_VERSION, read_versioned
 
@@ -21,7 +21,7 @@ BLUEPRINT_FILE, TOKENIZER_FILE = "model.json", "spiece.model"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Blueprint:
+class HrnSpec:
     architecture: Architecture
     chain: Chain
     tokenizer: Tokenizer
@@ -30,12 +30,12 @@ class Blueprint:
     dataset: str  # What it was trained on: multiljp, synthetic or files.
 
     @functools.cached_property
-    def questioner(self) -> Questioner:
-        return Questioner(self.chain, AnswerFormat(self.tokenizer, self.labels))
+    def prompt_builder(self) -> PromptBuilder:
+        return PromptBuilder(self.chain, AnswerFormat(self.tokenizer, self.labels))
 
     @functools.cached_property
     def grammar(self) -> Grammar:
-        return build_grammar(self.questioner.answers, self.chain.tasks)
+        return build_grammar(self.prompt_builder.answers, self.chain.tasks)
 
     @functools.cached_property
     def head_tokens(self) -> np.ndarray:
@@ -55,7 +55,7 @@ class Blueprint:
         }
 
     def save(self, folder: Path) -> None:
-        with whole_file(folder / TOKENIZER_FILE) as file:
+        with atomic_write(folder / TOKENIZER_FILE) as file:
             file.write(self.tokenizer.spiece)
         write_json(folder / BLUEPRINT_FILE, self.to_json())
 

@@ -8,7 +8,7 @@ from jax import Array
 from hrn_jax.chain.grammar import FORBIDDEN, Grammar
 
 
-class Cursor(NamedTuple):
+class GrammarState(NamedTuple):
     """Where one answer stands. Both functions below are for one answer, and are mapped over a batch."""
 
     state: Array
@@ -17,7 +17,7 @@ class Cursor(NamedTuple):
     room: Array  # Tokens left.
 
 
-def allowed_pieces(grammar: Grammar, cursor: Cursor, defendants: Array) -> Array:  # [pieces]
+def allowed_pieces(grammar: Grammar, cursor: GrammarState, defendants: Array) -> Array:  # [pieces]
     targets, spelled = grammar.next_state[cursor.state], grammar.spelled[cursor.state]
     unused_before = jnp.cumulative_sum(_without(cursor.unused, spelled), dtype=jnp.int32, include_initial=True)
     leads_to_unused = unused_before[grammar.ahead[targets, 1]] > unused_before[grammar.ahead[targets, 0]]
@@ -32,9 +32,9 @@ def allowed_pieces(grammar: Grammar, cursor: Cursor, defendants: Array) -> Array
     )
 
 
-def advance(grammar: Grammar, cursor: Cursor, piece: Array) -> Cursor:
+def advance(grammar: Grammar, cursor: GrammarState, piece: Array) -> GrammarState:
     closes = grammar.closes[piece]
-    return Cursor(
+    return GrammarState(
         state=jnp.asarray(grammar.next_state[cursor.state, piece]),
         unused=_without(cursor.unused, jnp.where(closes, grammar.spelled[cursor.state], -1)),
         open_placeholder=jnp.where(closes, -1, jnp.maximum(cursor.open_placeholder, grammar.placeholder[piece])),

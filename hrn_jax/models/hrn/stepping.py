@@ -6,16 +6,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hrn_jax.models.hrn.fusion import FusionInDecoder, Memory
+from hrn_jax.models.hrn.fusion import EncoderOutputs, FusionInDecoder
 from hrn_jax.nn.dropout import no_dropout
 from hrn_jax.nn.t5 import DecoderLayer, KeysAndValues
 
 Caches = list[KeysAndValues]  # For each layer, [B, N, Q, T, H].
 
 
-def by_layer(memory: Memory) -> Memory:
-    """With a list of each layer's sources."""
-    return memory._replace(sources=[KeysAndValues(*pair) for pair in zip(*memory.sources, strict=True)])
+def by_layer(memory: EncoderOutputs) -> EncoderOutputs:
+    """With a list of each layer's cross-attention keys and values."""
+    return memory._replace(cross_kv=[KeysAndValues(*pair) for pair in zip(*memory.cross_kv, strict=True)])
 
 
 def decoder_layers(model: FusionInDecoder) -> list[DecoderLayer]:
@@ -27,9 +27,9 @@ def decoder_layers(model: FusionInDecoder) -> list[DecoderLayer]:
     return [jax.tree.map(functools.partial(take, i), model.decoder.layers) for i in range(model.decoder.depth)]
 
 
-class Stepper:
+class IncrementalDecoder:
     def __init__(
-        self, model: FusionInDecoder, layers: list[DecoderLayer], memory: Memory, subjects: Array, length: int
+        self, model: FusionInDecoder, layers: list[DecoderLayer], memory: EncoderOutputs, subjects: Array, length: int
     ) -> None:
         """Takes `decoder_layers` and a memory `by_layer`: slicing copies, so it is not done for every question."""
         self.model, self.layers, self.memory, self.subjects, self.length = model, layers, memory, subjects, length
@@ -42,12 +42,12 @@ class Stepper:
         def add_sequence(place: Array, caches: Caches) -> Caches:
             x = self.model.embed_for_decoder(prompts[:, place], self.subjects[:, place, None], self.memory)
             found = []
-            for layer, source in zip(self.layers, self.memory.sources, strict=True):
+            for layer, source in zip(self.layers, self.memory.cross_kv, strict=True):
                 x, own = layer(x, self.bias[:, :size, :size], source, self.memory.padding, no_dropout(), self.dtype)
                 found.append(own)
             return jax.tree.map(lambda cache, own: cache.at[:, :, place, :size].set(own), caches, found)
 
-        readings, heads, _, head_size = self.memory.sources[0].keys.shape
+        readings, heads, _, head_size = self.memory.cross_kv[0].keys.shape
         empty = jnp.zeros((readings, heads, prompts.shape[1], self.length, head_size), self.dtype)
         caches = [KeysAndValues(empty, empty) for _ in self.layers]
         return jax.lax.fori_loop(0, count, add_sequence, caches) if size else caches
@@ -57,7 +57,7 @@ class Stepper:
         x = self.model.embed_for_decoder(tokens, self.subjects, self.memory)
         bias = self.bias[:, positions, None].swapaxes(0, 1)  # [B, N, Q, 1, T]
         updated, attention = [], jnp.zeros(())
-        for layer, cache, source in zip(self.layers, caches, self.memory.sources, strict=True):
+        for layer, cache, source in zip(self.layers, caches, self.memory.cross_kv, strict=True):
             x, cache, weights = layer.step(x, positions, cache, bias, source, self.memory.padding)
             updated.append(cache)
             attention += weights

@@ -1,0 +1,106 @@
+"""All that training and inference know of a model.
+
+A family's module gives two functions, which `families.py` finds:
+
+    make_learner(config, splits, dataset, resumed) -> Learner
+    load_spec(saved, folder) -> ModelSpec
+
+`resumed` is the spec of the run being resumed, or None. With it, the pretrained source and the downloads may be gone,
+so a learner touches them only when `resumed` is None, and in `first_state`.
+"""
+
+from collections.abc import Generator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import jax
+
+from hrn_jax.cases.case import Case
+from hrn_jax.cases.labels import Labels
+from hrn_jax.cases.prediction import Prediction
+
+Params = dict[str, jax.Array]  # By dotted name, such as "encoder.layers.attention.query". Files store these names.
+ParamShapes = dict[str, jax.ShapeDtypeStruct]
+TrainState = dict[str, dict[str, Any]]  # Named parts, each a flat dictionary of arrays. "weights" is the Params.
+
+
+class Model(Protocol):
+    """A spec with its weights, on this process's devices."""
+
+    def predict(self, cases: Sequence[Case], *, explain: bool, gold_first_level: bool) -> list[Prediction]:
+        """One prediction for each of any number of cases, in order, with uncalibrated probabilities."""
+
+    def warm_up(self) -> None:
+        """Compiles every program that `predict` can need."""
+
+
+class ModelSpec(Protocol):
+    """All of a model but its weights."""
+
+    @property
+    def family(self) -> str: ...
+
+    @property
+    def dataset(self) -> str:
+        """What it was trained on: multiljp, synthetic or files."""
+
+    @property
+    def labels(self) -> Labels:
+        """Those of the training cases."""
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """The label kinds that it predicts."""
+
+    def to_json(self) -> dict[str, Any]:
+        """The family's own entries of model.json. `family`, `dataset` and `labels` are stored beside them."""
+
+    def files(self) -> dict[str, bytes]:
+        """Its other files, such as a tokenizer, by name. Exports ship them, so they hold no text of a case."""
+
+    def describe(self) -> dict[str, str]:
+        """Rows for the model card."""
+
+    def param_shapes(self) -> ParamShapes: ...
+
+    def bind(self, params: Params, precision: str) -> Model:
+        """`params` are whole on each of this process's devices. `precision` is auto, float32 or bfloat16."""
+
+
+class Losses(NamedTuple):
+    """Of one update. They may still be on the device."""
+
+    total: Any
+    by_task: Mapping[str, Any]  # NaN for a task that the batch lacks.
+    gradient_norm: Any
+
+
+class Update(NamedTuple):
+    """The state after one step. The next step reuses its memory."""
+
+    state: TrainState
+    losses: Losses
+    learning_rate: float
+    flops: float  # Of this process's share, or 0 if unknown.
+
+
+class Learner(Protocol):
+    """How a model is trained. Making one is quick: it compiles nothing and loads no weights."""
+
+    @property
+    def spec(self) -> ModelSpec: ...
+
+    @property
+    def steps(self) -> int: ...
+
+    def questions_after(self, step: int) -> int:
+        """How many questions (for a baseline, defendants) the first `step` steps train on."""
+
+    def validates_after(self, step: int) -> bool: ...
+
+    def state_shapes(self) -> TrainState:
+        """With their shardings."""
+
+    def first_state(self) -> TrainState: ...
+
+    def updates(self, step: int, state: TrainState) -> Generator[Update]:
+        """One for each step after `step`. The step and the seed alone decide its batch and its dropout."""
