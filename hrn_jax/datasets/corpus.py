@@ -15,13 +15,17 @@ from hrn_jax.files import PathLike, fingerprint
 from hrn_jax.formats.readers import Entry, open_input, read_entries
 from hrn_jax.formats.serial import case_from_json, case_to_json
 
-READER_VERSION = 1  # Raise it whenever the same file would give other cases or another summary.
+READER_VERSION = 2  # Raise it whenever the same file would give other cases or another summary.
+_FINGERPRINT_VERSION = 1  # Never raise it: stored runs know their data by these fingerprints.
 
 
 class Corpus:
-    def __init__(self, records: Records, fingerprint: str, source: str) -> None:
+    """Cases in the order of their file, with their labels and a summary."""
+
+    def __init__(self, records: Records, fingerprint: str, cache_key: str, source: str) -> None:
         self._records = records
-        self.fingerprint = fingerprint  # Of the content, wherever it is kept.
+        self.fingerprint = fingerprint  # Of the content, wherever it is kept and whichever release reads it.
+        self.cache_key = cache_key  # Of the cases as this release reads them, for whatever is computed from them.
         self.source = source  # The file that the summary's lines refer to.
         self.labels = Labels.from_json(records.metadata["labels"])
         self.summary = Summary.from_json(records.metadata["summary"])
@@ -60,7 +64,8 @@ def corpus_from_file(path: PathLike) -> Corpus:
 
 def prepare_corpus(name: str, content: object, source: str, read: Callable[[Summary], Iterable[Entry]]) -> Corpus:
     """`read` runs only if `content` has no prepared copy. It may note what it skips in the summary."""
-    key = fingerprint(READER_VERSION, content)
+    identity = fingerprint(_FINGERPRINT_VERSION, content)
+    cache_key = fingerprint(READER_VERSION, identity)
 
     def generate(metadata: dict[str, Any]) -> Iterator[bytes]:
         summary, seen = Summary(), SeenLabels()
@@ -70,7 +75,7 @@ def prepare_corpus(name: str, content: object, source: str, read: Callable[[Summ
             yield json.dumps([line, case_to_json(case)], ensure_ascii=False).encode()
         metadata.update(summary=summary.to_json(), labels=seen.labels().to_json())
 
-    return Corpus(prepare_records(name, key, generate), key, source)
+    return Corpus(prepare_records(name, cache_key, generate), identity, cache_key, source)
 
 
 def content_digest(path: PathLike) -> str:

@@ -3,7 +3,7 @@
 import contextlib
 import io
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import IO, NamedTuple
 
 import charset_normalizer
@@ -11,6 +11,7 @@ import charset_normalizer
 from hrn_jax.cases.case import MAX_FACT_CHARACTERS, Case
 from hrn_jax.errors import UserError
 from hrn_jax.files import Path, PathLike
+from hrn_jax.formats.fields import shown
 from hrn_jax.formats.json_stream import json_values
 from hrn_jax.formats.schemas import read_record
 from hrn_jax.formats.validation import valid_fact
@@ -55,6 +56,26 @@ def entries_in(file: IO[bytes], name: str, skip: Callable[[int, str], None] | No
 def make_case(fact: str, names: Sequence[str], id: str | int = 0) -> Case:
     """An unlabelled case, checked as one from a file is."""
     return read_record({"id": id, "fact": fact, "defendants": names}, 0)
+
+
+def as_case(value: object, position: int) -> Case:
+    """From a `Case`, a (fact, defendants) pair or a dict in any case schema. `position` is its id if it has none."""
+    try:
+        match value:
+            case Case():
+                return value
+            case Mapping():
+                return read_record(dict(value), position)
+            case (str(fact), str(names)):
+                return make_case(fact, names, position)
+            case (str(fact), Iterable() as names) if not isinstance(names, Mapping):
+                return make_case(fact, list(names), position)
+    except UserError as error:
+        raise UserError(f"Case {position}: {error}.") from None
+    raise UserError(
+        f"Case {position} is {shown(value)}. Give a list of cases, each a Case, a dict such as "
+        '{"fact": "…", "defendants": ["王某"]}, or a pair of a fact and a list of names.'
+    )
 
 
 def read_fact(path: PathLike) -> str:

@@ -1,0 +1,72 @@
+"""Traditional characters to the simplified ones that courts publish in and models learn from.
+
+Every conversion keeps the length, so a span of the result is the same span of the user's own text.
+"""
+
+import dataclasses
+import functools
+import re
+
+import opencc
+
+from hrn_jax.cases.case import Case, Relationship
+
+_HAN = "".join(map(chr, range(0x3400, 0xA000)))
+# About a third of a traditional text is characters that only it uses. A simplified one has a few, in names.
+_TRADITIONAL_SHARE = 0.01
+
+
+def simplified(text: str) -> str:
+    """Simplified text comes back as it is, though OpenCC alone would change its 乾, 於 and 坏."""
+    if len(_only_traditional().findall(text)) <= _TRADITIONAL_SHARE * len(text):
+        return text
+    return re.sub("[\u3400-\u9fff]+", lambda run: _convert(run[0]), text)
+
+
+def simplified_case(case: Case) -> Case:
+    """The same defendants in the same order. A case whose fact is simplified already keeps its names too."""
+    fact = simplified(case.fact)
+    if fact == case.fact:
+        return case
+    names = {name: _convert(name) for name in case.names}
+    if len(set(names.values())) < len(names):  # 鍾某 and 鐘某 are two people.
+        names = {name: name for name in names}
+    defendants = tuple(dataclasses.replace(one, name=names[one.name]) for one in case.defendants)
+    pairs = case.relationships and tuple(Relationship(*(names[name] for name in pair)) for pair in case.relationships)
+    return Case(case.id, fact, defendants, pairs)
+
+
+def folded(text: str) -> str:
+    """For comparing, not for reading: a character has one form whatever its neighbours, so a name always matches."""
+    return text.translate(_simplified_forms()) if _foldable().search(text) else text
+
+
+def _convert(text: str) -> str:
+    hong_kong, taiwan = _converters()
+    converted = taiwan.convert(hong_kong.convert(text))
+    return converted if len(converted) == len(text) else folded(text)
+
+
+@functools.cache
+def _converters() -> tuple[opencc.OpenCC, opencc.OpenCC]:
+    return opencc.OpenCC("hk2t"), opencc.OpenCC("tw2s")
+
+
+@functools.cache
+def _simplified_forms() -> dict[int, str]:
+    hong_kong, taiwan = _converters()
+    forms = taiwan.convert(hong_kong.convert(" ".join(_HAN))).split(" ")
+    changed = {one: form for one, form in zip(_HAN, forms, strict=True) if form != one and len(form) == 1}
+    return {ord(one): changed.get(form, form) for one, form in changed.items()}  # 麼 gives 么, and 么 gives 幺.
+
+
+@functools.cache
+def _foldable() -> re.Pattern[str]:
+    return re.compile(f"[{''.join(map(chr, _simplified_forms()))}]")
+
+
+@functools.cache
+def _only_traditional() -> re.Pattern[str]:
+    """GB2312 is the mainland's standard set of simplified characters."""
+    outside = (one for one in map(chr, _simplified_forms()) if not one.encode("gb2312", errors="ignore"))
+    return re.compile(f"[{''.join(outside)}]")
