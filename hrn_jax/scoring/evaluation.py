@@ -10,9 +10,9 @@ import numpy as np
 from hrn_jax.cases.case import OUTCOME_KINDS, Case
 from hrn_jax.cases.prediction import Prediction
 from hrn_jax.scoring.breakdowns import break_down
-from hrn_jax.scoring.calibration import calibration_scores
 from hrn_jax.scoring.matching import Matching, match
 from hrn_jax.scoring.metrics import AUTHORS_TERM, Instance, Tally, instances, precision_recall_f1, tally
+from hrn_jax.scoring.reliability import calibration_scores
 
 Scores = dict[str, Any]
 _EXAMPLES = 5

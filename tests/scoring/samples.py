@@ -3,9 +3,11 @@
 import dataclasses
 import random
 
+import numpy as np
+
 from hrn_jax.cases.case import CIRCUMSTANCES, Case, Defendant, Judgment, Relationship
-from hrn_jax.cases.prediction import DefendantPrediction, Prediction
-from hrn_jax.cases.terms import Term
+from hrn_jax.cases.prediction import Alternative, DefendantPrediction, Prediction
+from hrn_jax.cases.terms import LONGEST_OF_EACH_CLASS, Term
 
 NAMES = ("王某", "李某", "张某", "赵某", "陈某", "刘某")
 ARTICLES = ("264", "266", "234", "293", "133")  # The last of each is outside MultiLJP's list.
@@ -53,6 +55,30 @@ def noisy_predictions(cases, right=0.7, seed=1):
         return tuple(pair if rng.random() < right else Relationship(*pair[::-1]) for pair in case.relationships)
 
     return [Prediction(case.id, tuple(map(answer, case.defendants)), relationships(case), 1.0) for case in cases]
+
+
+def weighed_predictions(count, sharpness, seed):
+    """Cases, and the raw predictions of a model that knows their true odds but raises them to a power."""
+    rng = np.random.default_rng(seed)
+    terms = [Term("life", None), *(Term("imprisonment", months) for months in LONGEST_OF_EACH_CLASS[::-1])]
+
+    def draw(odds):
+        stated = odds**sharpness / (odds**sharpness).sum()
+        return rng.choice(len(odds), p=odds / odds.sum()), [(int(i), float(stated[i])) for i in np.argsort(-stated)]
+
+    def case_and_prediction(index):
+        charge, charges = draw(rng.dirichlet(np.ones(len(CHARGES))))
+        term, classes = draw(np.exp(-abs(np.arange(11) - rng.uniform(0, 10)) / rng.uniform(0.5, 2)))
+        alternatives = {
+            "charges": tuple(Alternative((CHARGES[i],), probability) for i, probability in charges),
+            "term": tuple(Alternative(*one) for one in classes),
+        }
+        judgment = Judgment(charges=alternatives["charges"][0].answer, term=terms[classes[0][0]])
+        answer = DefendantPrediction(NAMES[0], judgment, charges[0][1] * classes[0][1], alternatives=alternatives)
+        return gold_case(index, [Judgment(charges=(CHARGES[charge],), term=terms[term])]), Prediction(index, (answer,))
+
+    cases, predictions = zip(*map(case_and_prediction, range(count)), strict=True)
+    return list(cases), list(predictions)
 
 
 def gold_case(case_id, judgments, relationships=None, fact="事实"):
