@@ -1,6 +1,5 @@
 """Cases from a file in any known schema, or from a fact and some names."""
 
-import contextlib
 import io
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -10,8 +9,9 @@ import charset_normalizer
 
 from hrn_jax.cases.case import MAX_FACT_CHARACTERS, Case
 from hrn_jax.errors import UserError
-from hrn_jax.files import Path, PathLike
+from hrn_jax.files import PathLike
 from hrn_jax.formats.fields import shown
+from hrn_jax.formats.inputs import open_input
 from hrn_jax.formats.json_stream import json_values
 from hrn_jax.formats.schemas import read_record
 from hrn_jax.formats.validation import valid_fact
@@ -92,15 +92,3 @@ def read_fact(path: PathLike) -> str:
         return valid_fact("\n".join(str(text).splitlines()).strip())
     except UserError as error:
         raise UserError(f"{path}: {error}.") from None
-
-
-@contextlib.contextmanager
-def open_input(path: PathLike) -> Iterator[IO[bytes]]:
-    try:
-        file = Path(path).expanduser().open("rb")
-    except FileNotFoundError:
-        raise UserError(f"{path}: no such file. Check the path.") from None
-    except IsADirectoryError:
-        raise UserError(f"{path} is a folder. Name a file in it.") from None
-    with file:
-        yield file
