@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from typing import NoReturn, TypeVar
 
@@ -17,6 +18,11 @@ T = TypeVar("T")
 results = Console(markup=False, emoji=False, highlight=False)
 progress = Console(markup=False, emoji=False, highlight=False, stderr=True)
 log = logging.getLogger("hrn_jax")
+
+
+def printable(text: str) -> str:
+    """A user's text with control and formatting characters spelled out, so that it cannot steer a terminal."""
+    return "".join(ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cf", "Cs") else char for char in text)
 
 
 class _AboveProgressBars(logging.Handler):

@@ -1,6 +1,7 @@
 """Paths, local or gs://, and writes that never leave half a file."""
 
 import contextlib
+import errno
 import hashlib
 import json
 import os
@@ -12,16 +13,21 @@ from typing import IO, Any
 import fsspec
 from etils.epath import Path, PathLike
 
+from hrn_jax.errors import UserError
+
 __all__ = [
     "Path",
     "PathLike",
     "atomic_write",
     "cache_dir",
     "fingerprint",
+    "is_disk_full",
     "is_remote",
+    "local_copy",
     "resolve_path",
     "write_json",
     "write_text",
+    "writing",
 ]
 
 # A cached listing would hide what another host, or Orbax, has written since.
@@ -39,8 +45,8 @@ def resolve_path(path: PathLike) -> Path:
 
 def cache_dir() -> Path:
     """Where prepared data and compiled programs are kept. Everything in it can be made again."""
-    default = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")) / "hrn_jax"
-    return Path(os.environ.get("HRN_CACHE", default)).expanduser()
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "hrn_jax"
+    return resolve_path(os.environ.get("HRN_CACHE") or default)
 
 
 def fingerprint(*parts: object) -> str:
@@ -48,17 +54,52 @@ def fingerprint(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
+def is_disk_full(error: BaseException) -> bool:
+    """Goes by the system's words, since TensorStore and ArrayRecord pass on those and not the number."""
+    return any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
+
+
+@contextlib.contextmanager
+def writing(path: PathLike) -> Iterator[None]:
+    """Names `path` and the remedy if the disk fills up, whichever library does the writing."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, UserError) or not is_disk_full(error):
+            raise
+        is_cached = Path(path).is_relative_to(cache_dir())
+        elsewhere = "set HRN_CACHE to a folder on another disk" if is_cached else "write to another disk"
+        raise UserError(
+            f"No space is left for {path}: the disk is full, or over a quota. "
+            f"Free some space or {elsewhere}, then run the same command again."
+        ) from error
+
+
 @contextlib.contextmanager
 def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
     """Opens a file for writing that takes its name only once it is complete."""
-    path = Path(path)
+    path = resolve_path(path)
     if is_remote(path):
         # A bucket has no rename, but an object appears only when its upload has finished.
-        with tempfile.NamedTemporaryFile() as spool:
+        with writing(tempfile.gettempdir()), tempfile.NamedTemporaryFile() as spool:
             yield spool
             spool.flush()
             fsspec.filesystem("gcs").put_file(spool.name, os.fspath(path))
-        return
+    elif _is_stream(path):
+        with writing(path), open(path, "ab") as stream:
+            yield stream
+    else:
+        with writing(path), _replacing(path) as file:
+            yield file
+
+
+def _is_stream(path: Path) -> bool:
+    """A rename would put a plain file in the place of /dev/null or a pipe."""
+    return os.fspath(path) in ("/dev/stdout", "/dev/stderr") or (path.exists() and not os.path.isfile(path))
+
+
+@contextlib.contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
@@ -69,6 +110,18 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
         os.replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def local_copy(path: Path) -> Iterator[str]:
+    """A file's name for a library that reads only from a disk. A local file is its own copy."""
+    if not is_remote(path):
+        yield os.fspath(path)
+        return
+    with tempfile.NamedTemporaryFile() as copy:
+        with writing(copy.name):
+            fsspec.filesystem("gcs").get_file(os.fspath(path), copy.name)
+        yield copy.name
 
 
 def write_text(path: PathLike, text: str) -> None:

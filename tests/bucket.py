@@ -6,10 +6,16 @@ import dataclasses
 import hashlib
 import itertools
 import json
+import os
 import re
+import subprocess
+import sys
+import textwrap
 import threading
+import time
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -28,6 +34,25 @@ class Bucket:
     refused: list[str] = dataclasses.field(default_factory=list)  # Copies (so renames), composes (so appends), others.
     read_only: bool = False
     chunks_to_fail: int = 0  # Each fails one request in the middle of an upload.
+    writes: list[tuple[str, float]] = dataclasses.field(default_factory=list)  # Each object stored, and when.
+
+    def python(self, code: str) -> subprocess.Popen[str]:
+        """Starts `code` in a new process, where `run` is a folder of the bucket. It may wait with `input()`."""
+        opening = f"from hrn_jax import files\nrun = files.Path('{self.url}/run')\n"
+        return subprocess.Popen(
+            [sys.executable, "-u", "-c", opening + textwrap.dedent(code)],
+            cwd=Path(__file__).parents[1],
+            env={**os.environ, **self.env, "JAX_PLATFORMS": "cpu"},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def run(self, code: str) -> subprocess.CompletedProcess[str]:
+        with self.python(code) as process:
+            stdout, stderr = process.communicate()
+        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
 
 @contextlib.contextmanager
@@ -242,5 +267,6 @@ class _Handler(BaseHTTPRequestHandler):
         if failure := self._failed_condition(name):
             return failure
         self.server.bucket.objects[name] = content
+        self.server.bucket.writes.append((name, time.monotonic()))
         self.server.generations[name] = next(self.server.numbers)
         return _json(self._describe(name))

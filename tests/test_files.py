@@ -1,8 +1,4 @@
 import json
-import os
-import subprocess
-import sys
-import textwrap
 from pathlib import Path
 
 import pytest
@@ -71,23 +67,9 @@ def bucket():
         yield bucket
 
 
-def run_on(bucket, code):
-    """Runs `code` in a new process, where `run` is a folder of the bucket."""
-    opening = f"from hrn_jax import files\nrun = files.Path('{bucket.url}/run')\n"
-    return subprocess.run(
-        [sys.executable, "-c", opening + textwrap.dedent(code)],
-        cwd=Path(__file__).parents[1],
-        env={**os.environ, **bucket.env, "JAX_PLATFORMS": "cpu"},
-        capture_output=True,
-        text=True,
-    )
-
-
 def test_files_in_a_bucket_are_whole_without_renames(bucket):
     bucket.objects["run/kept.txt"] = b"old"
-    result = run_on(
-        bucket,
-        """
+    result = bucket.run("""
         import contextlib
 
         files.write_json(run / "王 某.json", {"charge": "盗窃罪"})
@@ -96,8 +78,7 @@ def test_files_in_a_bucket_are_whole_without_renames(bucket):
             file.write(b"half")
             raise KeyboardInterrupt
         print(files.fingerprint("王某", 1))
-        """,
-    )
+        """)
     assert result.stdout.strip() == files.fingerprint("王某", 1), result.stderr
     assert json.loads(bucket.objects.pop("run/王 某.json")) == {"charge": "盗窃罪"}
     assert bucket.objects == {"run/kept.txt": b"old", "run/large.txt": b"0123456789" * 600_000}
@@ -107,31 +88,26 @@ def test_files_in_a_bucket_are_whole_without_renames(bucket):
 def test_a_failed_upload_is_an_error_and_leaves_the_old_object(bucket):
     bucket.objects["run/a.txt"] = b"old"
     bucket.chunks_to_fail = 1
-    result = run_on(bucket, "files.write_text(run / 'a.txt', 'x' * 6_000_000)")
+    result = bucket.run("files.write_text(run / 'a.txt', 'x' * 6_000_000)")
     assert "Permission denied" in result.stderr and result.returncode == 1
     assert bucket.objects["run/a.txt"][:10] == b"old"
 
 
 def test_what_another_host_writes_is_seen(bucket):
     bucket.objects["run/mine.txt"] = b""
-    result = run_on(
-        bucket,
-        """
+    result = bucket.run("""
         import os, urllib.request
 
         list(run.iterdir())
         upload = "/upload/storage/v1/b/bucket/o?uploadType=media&name=run/theirs.txt"
         urllib.request.urlopen(os.environ["STORAGE_EMULATOR_HOST"] + upload, data=b"news")
         print(sorted(path.name for path in run.iterdir()), (run / "theirs.txt").read_text())
-        """,
-    )
+        """)
     assert result.stdout == "['mine.txt', 'theirs.txt'] news\n", result.stderr
 
 
 def test_orbax_saves_prunes_and_restores_in_a_bucket_that_refuses_renames(bucket):
-    result = run_on(
-        bucket,
-        """
+    result = bucket.run("""
         import numpy as np
         import orbax.checkpoint as ocp
 
@@ -141,8 +117,7 @@ def test_orbax_saves_prunes_and_restores_in_a_bucket_that_refuses_renames(bucket
                 manager.save(step, args=ocp.args.StandardSave({"weights": np.full(3, step)}))
             print(manager.restore(2)["weights"])
         (run / "2/commit_success.txt").rename(run / "2/renamed")
-        """,
-    )
+        """)
     assert result.stdout == "[2 2 2]\n", result.stderr
     assert {name.split("/")[1] for name in bucket.objects} == {"2"}
     assert bucket.refused and all(request.endswith("renamed") for request in bucket.refused)

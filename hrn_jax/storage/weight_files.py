@@ -3,22 +3,21 @@
 import contextlib
 from collections.abc import Iterator
 
-import ml_dtypes
+import ml_dtypes  # noqa: F401  Gives NumPy its bfloat16.
 import numpy as np
-import safetensors
+import safetensors.numpy
 from flax import serialization, traverse_util
 
 from hrn_jax.errors import UserError
-from hrn_jax.files import Path
+from hrn_jax.files import Path, local_copy
 
 HostParams = dict[str, np.ndarray]
-_DTYPES = {"F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16}
 
 
 def read_safetensors(path: Path) -> HostParams:
-    with blaming(path):
-        tensors = safetensors.deserialize(path.read_bytes())
-    return {name: np.frombuffer(t["data"], _DTYPES[t["dtype"]]).reshape(t["shape"]) for name, t in tensors}
+    # `load` takes bytes, but only `load_file` knows bfloat16.
+    with local_copy(path) as local, blaming(path):
+        return safetensors.numpy.load_file(local)
 
 
 def read_msgpack(path: Path) -> HostParams:
