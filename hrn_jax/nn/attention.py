@@ -36,28 +36,31 @@ def hide_padding(lengths: Array, size: int) -> Array:
     return jnp.where(jnp.arange(size) < lengths[..., None], 0.0, MASK_VALUE)
 
 
-def encoder_attention(kernel: Kernel, queries: Array, keys: Array, values: Array, bias: Array, lengths: Array) -> Array:
-    """[B, N, M, H] three times, the relative bias [N, M, M] and lengths [B]. Padded rows are finite."""
+def encoder_attention(
+    kernel: Kernel, queries: Array, keys: Array, values: Array, bias: Array | None, lengths: Array
+) -> Array:
+    """[B, N, M, H] three times, the relative bias [N, M, M] or None, and lengths [B]. Padded rows are finite."""
     return {"plain": _plain, "tiled": _tiled, "cudnn": _cudnn}[kernel](queries, keys, values, bias, lengths)
 
 
 @jax.checkpoint  # The [M, M] weights would otherwise be most of a step's memory.
-def _plain(queries: Array, keys: Array, values: Array, bias: Array, lengths: Array) -> Array:
-    return attend(queries, keys, values, bias + hide_padding(lengths, keys.shape[2])[:, None, None, :])
+def _plain(queries: Array, keys: Array, values: Array, bias: Array | None, lengths: Array) -> Array:
+    padding = hide_padding(lengths, keys.shape[2])[:, None, None, :]
+    return attend(queries, keys, values, padding if bias is None else bias + padding)
 
 
-def _tiled(queries: Array, keys: Array, values: Array, bias: Array, lengths: Array) -> Array:
+def _tiled(queries: Array, keys: Array, values: Array, bias: Array | None, lengths: Array) -> Array:
     padding = hide_padding(lengths, keys.shape[2])[:, None, :]
     return tiled_attention(*(x.swapaxes(0, 1) for x in (queries, keys, values)), bias, padding).swapaxes(0, 1)
 
 
-def _cudnn(queries: Array, keys: Array, values: Array, bias: Array, lengths: Array) -> Array:
+def _cudnn(queries: Array, keys: Array, values: Array, bias: Array | None, lengths: Array) -> Array:
     lengths = jnp.maximum(lengths, 1)  # A row with no keys is a known source of NaN.
     attended = jax.nn.dot_product_attention(
         queries.swapaxes(1, 2),
         keys.swapaxes(1, 2),
         values.swapaxes(1, 2),
-        bias=bias[None].astype(queries.dtype),
+        bias=None if bias is None else bias[None].astype(queries.dtype),
         scale=1.0,
         query_seq_lengths=lengths,  # Left out, these would not be mapped with the rest under vmap.
         key_value_seq_lengths=lengths,

@@ -1,7 +1,7 @@
 """The encoder's attention for a CPU: one head of one paragraph at a time, so that its weights stay in the cache.
 
 As in FlashAttention, the backward pass recomputes the weights from each row's log-normalizer.
-Queries, keys and values are [N, B, M, H]; the relative bias is [N, M, M] and the padding's bias [B, 1, M].
+Queries, keys and values are [N, B, M, H]; the relative bias is [N, M, M] or None, and the padding's bias [B, 1, M].
 """
 
 import jax
@@ -11,16 +11,17 @@ from jax.custom_batching import sequential_vmap
 
 
 @jax.custom_vjp
-def tiled_attention(queries: Array, keys: Array, values: Array, bias: Array, padding: Array) -> Array:
+def tiled_attention(queries: Array, keys: Array, values: Array, bias: Array | None, padding: Array) -> Array:
     return _attend(queries, keys, values, bias, padding)[0]
 
 
-def _logits(queries: Array, keys: Array, bias: Array, padding: Array) -> Array:
-    return jnp.matmul(queries, keys.mT, preferred_element_type=jnp.float32) + bias + padding
+def _logits(queries: Array, keys: Array, bias: Array | None, padding: Array) -> Array:
+    logits = jnp.matmul(queries, keys.mT, preferred_element_type=jnp.float32)
+    return logits + padding if bias is None else logits + bias + padding
 
 
 @sequential_vmap
-def _attend(queries: Array, keys: Array, values: Array, bias: Array, padding: Array) -> tuple[Array, Array]:
+def _attend(queries: Array, keys: Array, values: Array, bias: Array | None, padding: Array) -> tuple[Array, Array]:
     def one_head(arrays: tuple[Array, ...]) -> tuple[Array, Array]:
         queries, keys, values, bias = arrays
         logits = _logits(queries, keys, bias, padding)
@@ -34,7 +35,7 @@ def _attend(queries: Array, keys: Array, values: Array, bias: Array, padding: Ar
 
 @sequential_vmap
 def _gradients(padding: Array, *arrays: Array) -> tuple[Array, ...]:
-    def one_head(arrays: tuple[Array, ...]) -> tuple[Array, ...]:
+    def one_head(arrays: tuple[Array, ...]) -> tuple[Array | None, ...]:
         queries, keys, values, bias, attended, normalizer, cotangent = arrays
         weights = jnp.exp(_logits(queries, keys, bias, padding) - normalizer).astype(values.dtype)
         of_logits = weights * (cotangent @ values.mT - (cotangent * attended).sum(axis=-1, keepdims=True))
@@ -42,13 +43,13 @@ def _gradients(padding: Array, *arrays: Array) -> tuple[Array, ...]:
             of_logits @ keys,
             of_logits.mT @ queries,
             weights.mT @ cotangent,
-            of_logits.astype(bias.dtype).sum(axis=0),
+            None if bias is None else of_logits.astype(bias.dtype).sum(axis=0),
         )
 
     return jax.lax.map(one_head, arrays)
 
 
-def _forward(queries: Array, keys: Array, values: Array, bias: Array, padding: Array) -> tuple[Array, tuple]:
+def _forward(queries: Array, keys: Array, values: Array, bias: Array | None, padding: Array) -> tuple[Array, tuple]:
     attended, normalizer = _attend(queries, keys, values, bias, padding)
     return attended, (padding, queries, keys, values, bias, attended, normalizer)
 
