@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import re
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from hrn_jax.files import Path
 from hrn_jax.nn.architecture import Execution
 from hrn_jax.nn.bert import Bert, BertConfig
 from hrn_jax.nn.params import param_shapes
-from hrn_jax.storage.hub import WEIGHT_FILES, find_file
+from hrn_jax.storage.hub import WEIGHT_FILES, check_has_file, find_file
 from hrn_jax.storage.weight_files import HostParams, blaming, read_msgpack, read_safetensors
 
 # With any other value of these the weights would load, and give wrong states.
@@ -42,7 +41,7 @@ _NOT_OF_THE_ENCODER = re.compile(
 
 def read_config(source: str, layers: int | None = None) -> BertConfig:
     """With `layers`, the config of a model that keeps only that many of the first layers."""
-    settings = _read_json(_find(source, ["config.json"]))
+    settings = _read_json(find_file(source, ["config.json"]))
     for key, supported in _SUPPORTED.items():
         if settings.get(key, supported[0]) not in supported:
             raise UserError(
@@ -61,13 +60,13 @@ def read_config(source: str, layers: int | None = None) -> BertConfig:
 
 def read_wordpiece(source: str) -> WordPiece:
     try:
-        settings = _read_json(_find(source, ["tokenizer_config.json"]))
+        settings = _read_json(find_file(source, ["tokenizer_config.json"]))
     except UserError:
         settings = {}
     # A special token may be saved as an object.
     entries = _entries_for(WordPieceConfig, settings).items()
     config = WordPieceConfig(**{key: value["content"] if isinstance(value, dict) else value for key, value in entries})
-    path = _find(source, ["vocab.txt", "tokenizer.json"])  # transformers 5 saves only the second.
+    path = find_file(source, ["vocab.txt", "tokenizer.json"])  # transformers 5 saves only the second.
     with blaming(path):
         wordpiece = WordPiece(path.read_bytes() if path.name == "vocab.txt" else _vocab_of(path), config)
     if wordpiece.size > (rows := read_config(source).vocab_size):
@@ -75,9 +74,14 @@ def read_wordpiece(source: str) -> WordPiece:
     return wordpiece
 
 
+def check_weights(source: str) -> None:
+    """Refuses a source without weights, and downloads nothing."""
+    check_has_file(source, WEIGHT_FILES)
+
+
 def read_weights(source: str, layers: int | None = None) -> HostParams:
     """The weights of `Bert(read_config(source, layers), ...)`."""
-    path = _find(source, WEIGHT_FILES)
+    path = find_file(source, WEIGHT_FILES)
     theirs = read_safetensors(path) if path.name.endswith(".safetensors") else read_msgpack(path)
     try:
         weights = from_hugging_face(theirs, read_config(source))
@@ -155,7 +159,3 @@ def _read_json(path: Path) -> dict[str, Any]:
     if not isinstance(settings, dict):
         raise UserError(f"{path} should hold a JSON object. Copy or download it again.")
     return settings
-
-
-def _find(source: str, names: Sequence[str]) -> Path:
-    return find_file(source, names)
