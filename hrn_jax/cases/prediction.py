@@ -1,8 +1,8 @@
-"""What a model says about a case."""
+"""What a model says about a case, and its line in a prediction file."""
 
 import dataclasses
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hrn_jax.cases.case import Judgment, Relationship
 from hrn_jax.cases.terms import LONGEST_OF_EACH_CLASS, Term
@@ -33,6 +33,10 @@ class Alternative(NamedTuple):
     answer: tuple[str, ...] | int  # A set of labels, or a term's class.
     probability: float
 
+    def to_json(self) -> dict[str, Any]:
+        answer = {"labels": list(self.answer)} if isinstance(self.answer, tuple) else {"class": self.answer}
+        return {**answer, "probability": self.probability}
+
 
 @dataclasses.dataclass(frozen=True)
 class TermRange:
@@ -50,6 +54,13 @@ class TermRange:
             return f"{fewest} months to life or death"
         most = LONGEST_OF_EACH_CLASS[10 - self.heaviest_class]
         return f"{fewest} to {most} months" if most else "no penalty"
+
+    @property
+    def classes(self) -> range:
+        return range(self.heaviest_class, self.lightest_class + 1)
+
+    def to_json(self) -> dict[str, Any]:
+        return {**dataclasses.asdict(self), "text": self.text}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,9 +87,26 @@ class DefendantPrediction:
         ]
         return len(set(outcomes)) == 1 if len(outcomes) > 1 else None
 
+    def to_json(self) -> dict[str, Any]:
+        alternatives = {kind: [one.to_json() for one in weighed] for kind, weighed in self.alternatives.items()}
+        return _without_nones(
+            name=self.name,
+            **_judgment_to_json(self.judgment),
+            confidence=self.confidence,
+            confidences=dict(self.confidences) or None,
+            alternatives=alternatives or None,
+            term_range=self.term_range and self.term_range.to_json(),
+            chain=self.chain,
+            chains_agree=self.chains_agree,
+            chains={chain: _judgment_to_json(judgment) for chain, judgment in self.chains.items()} or None,
+            no_judgment=self.no_judgment,
+        )
+
 
 @dataclasses.dataclass(frozen=True)
 class Prediction:
+    """What a model says about a case."""
+
     id: str | int
     defendants: tuple[DefendantPrediction, ...]
     relationships: tuple[Relationship, ...] | None = None
@@ -86,3 +114,31 @@ class Prediction:
     calibrated: bool = False
     unread: tuple[Span, ...] = ()  # The parts that it did not see, if asked for.
     unfamiliar: bool | None = None  # Whether the case is unlike the training cases, if the model can tell.
+
+    def to_json(self) -> dict[str, Any]:
+        """The line that `predict` writes. What the model did not give is left out."""
+        has_confidence = any(defendant.confidence is not None for defendant in self.defendants)
+        return _without_nones(
+            id=self.id,
+            fact_read=self.fact_read,
+            calibrated=self.calibrated if has_confidence else None,
+            unfamiliar=self.unfamiliar,
+            relationships=None if self.relationships is None else [pair._asdict() for pair in self.relationships],
+            defendants=[defendant.to_json() for defendant in self.defendants],
+        )
+
+
+def _judgment_to_json(judgment: Judgment) -> dict[str, Any]:
+    lists = {"circumstances": judgment.circumstances, "articles": judgment.articles, "charges": judgment.charges}
+    record: dict[str, Any] = {kind: list(labels) for kind, labels in lists.items() if labels is not None}
+    return record | {"term": _term_to_json(judgment.term)} if judgment.term else record
+
+
+def _term_to_json(term: Term) -> dict[str, Any]:
+    if isinstance(term, TermOfClass):
+        return _without_nones(months=term.months) | {"class": term.term_class}
+    return {"kind": term.kind, "months": term.months, "class": term.term_class, "text": term.text}
+
+
+def _without_nones(**record: Any) -> dict[str, Any]:
+    return {key: value for key, value in record.items() if value is not None}

@@ -77,7 +77,7 @@ def finished(raw_prediction: Prediction, calibration: Calibration | None) -> Pre
 def _with_raw_confidences(prediction: Prediction) -> Prediction:
     def with_confidences(defendant: DefendantPrediction) -> DefendantPrediction:
         alternatives = {
-            kind: weighed
+            kind: tuple(Alternative(answer, min(float(probability), 1.0)) for answer, probability in weighed)
             for kind, weighed in defendant.alternatives.items()
             if weighed and all(math.isfinite(one.probability) for one in weighed)  # A diverged model gives NaN.
         }
@@ -115,7 +115,7 @@ def _rescaled(raw: Sequence[Alternative], confidence: float) -> tuple[Alternativ
 
 
 def _trimmed(defendant: DefendantPrediction) -> DefendantPrediction:
-    alternatives = {kind: tuple(weighed[: 1 + RUNNERS_UP]) for kind, weighed in defendant.alternatives.items()}
+    alternatives = {kind: weighed[: 1 + RUNNERS_UP] for kind, weighed in defendant.alternatives.items()}
     return dataclasses.replace(defendant, alternatives=alternatives)
 
 

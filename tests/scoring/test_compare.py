@@ -1,4 +1,3 @@
-import json
 import re
 
 import numpy as np
@@ -7,17 +6,13 @@ from markdown_it import MarkdownIt
 
 from hrn_jax import compare
 from hrn_jax.errors import UserError
-from hrn_jax.files import write_json, write_text
-from hrn_jax.formats.prediction_files import prediction_to_json
+from hrn_jax.files import write_json
+from hrn_jax.formats.prediction_files import write_predictions
 from hrn_jax.formats.serial import write_cases
 from hrn_jax.scoring.evaluation import evaluate
 from tests.scoring.samples import noisy_predictions, random_cases
 
 CASES = random_cases(25, repeats=1)
-
-
-def write_predictions(path, predictions):
-    write_text(path, "\n".join(json.dumps(prediction_to_json(one)) for one in predictions))
 
 
 @pytest.fixture

@@ -3,10 +3,10 @@ import json
 import pytest
 
 from hrn_jax.cases.case import Judgment, Relationship
-from hrn_jax.cases.prediction import DefendantPrediction, Prediction, TermOfClass
+from hrn_jax.cases.prediction import Alternative, DefendantPrediction, Prediction, TermOfClass, TermRange
 from hrn_jax.cases.terms import Term
 from hrn_jax.errors import UserError
-from hrn_jax.formats.prediction_files import prediction_to_json, read_predictions
+from hrn_jax.formats.prediction_files import read_predictions
 from tests.scoring.samples import noisy_predictions, random_cases
 
 
@@ -32,7 +32,7 @@ def test_documented_form():
     )
     term = {"kind": "detention", "months": 5, "class": 9, "text": "拘役五个月"}
     labels = {"circumstances": ["从犯", "自首"], "articles": ["264"], "charges": ["盗窃罪"], "term": term}
-    assert prediction_to_json(Prediction("case-1", defendants, (Relationship("王某", "李某"),), 1.0, True)) == {
+    assert Prediction("case-1", defendants, (Relationship("王某", "李某"),), 1.0, True).to_json() == {
         "id": "case-1",
         "fact_read": 1.0,
         "calibrated": True,
@@ -44,12 +44,61 @@ def test_documented_form():
     }
 
 
+def test_probabilities_are_written_and_read_back(read):
+    alternatives = {
+        "circumstances": (Alternative((), 0.5),),
+        "charges": (Alternative(("盗窃罪",), 0.94), Alternative(("抢夺罪", "诈骗罪"), 0.03)),
+        "term": (Alternative(6, 0.33), Alternative(0, 0.21)),
+    }
+    answer = DefendantPrediction(
+        "王某", confidences={"term": 0.33}, alternatives=alternatives, term_range=TermRange(9, 5, 0.8)
+    )
+    prediction = Prediction(1, (answer,), unfamiliar=False)
+    written = {
+        "name": "王某",
+        "confidences": {"term": 0.33},
+        "alternatives": {
+            "circumstances": [{"labels": [], "probability": 0.5}],
+            "charges": [
+                {"labels": ["盗窃罪"], "probability": 0.94},
+                {"labels": ["抢夺罪", "诈骗罪"], "probability": 0.03},
+            ],
+            "term": [{"class": 6, "probability": 0.33}, {"class": 0, "probability": 0.21}],
+        },
+        "term_range": {"lightest_class": 9, "heaviest_class": 5, "coverage": 0.8, "text": "1 to 36 months"},
+    }
+    assert prediction.to_json() == {"id": 1, "unfamiliar": False, "defendants": [written]}
+    assert read(json.dumps(prediction.to_json())) == [prediction]
+
+
+@pytest.mark.parametrize(
+    ("lightest", "heaviest", "text"),
+    [
+        (10, 10, "no penalty"),
+        (10, 8, "0 to 9 months"),
+        (6, 6, "13 to 24 months"),
+        (1, 0, "121 months to life or death"),
+    ],
+)
+def test_a_range_in_words(lightest, heaviest, text):
+    assert TermRange(lightest, heaviest, 0.8).text == text
+
+
+def test_null_is_an_absent_key_and_an_empty_list_is_an_answer(read):
+    keys = ("circumstances", "articles", "charges", "term", "confidence", "alternatives", "term_range", "chains")
+    person = {"name": "王某", **dict.fromkeys(keys), "confidences": {"term": None}}
+    nulls = {"id": 1, "relationships": None, "unfamiliar": None, "defendants": [person]}
+    assert read(json.dumps(nulls)) == [Prediction(1, (DefendantPrediction("王某"),))]
+    [empty] = read(json.dumps({"id": 1, "relationships": [], "defendants": [{"name": "王某", "circumstances": []}]}))
+    assert (empty.relationships, empty.defendants[0].judgment.circumstances) == ((), ())
+
+
 @pytest.mark.parametrize(("months", "agree"), [(6, True), (7, False)])
 def test_chains_agree_on_sets_and_term_class(months, agree):
     forward = Judgment(articles=("264", "266"), term=Term("detention", 1))
     backward = Judgment(articles=("266", "264"), term=Term("imprisonment", months))
     answer = DefendantPrediction("王某", forward, chains={"forward": forward, "backward": backward})
-    assert prediction_to_json(Prediction(0, (answer,)))["defendants"][0]["chains_agree"] is agree
+    assert Prediction(0, (answer,)).to_json()["defendants"][0]["chains_agree"] is agree
 
 
 def test_round_trip_as_lines_and_as_an_array(read):
@@ -58,7 +107,7 @@ def test_round_trip_as_lines_and_as_an_array(read):
         DefendantPrediction("李某", no_judgment="never named"),
     )
     predictions = [*noisy_predictions(random_cases(30)), Prediction(0, others, calibrated=True)]
-    records = [prediction_to_json(prediction) for prediction in predictions]
+    records = [prediction.to_json() for prediction in predictions]
     assert read("\n".join(map(json.dumps, records))) == predictions
     assert read("\ufeff" + json.dumps(records, indent=2)) == predictions
 
@@ -98,6 +147,9 @@ def test_terms(read, term, term_class, months):
         (line(confidence=81), "from 0 to 1,"),
         (line(confidence=float("nan")), "from 0 to 1,"),
         (line(articles=["theft"]), "not an article"),
+        (line(confidences={"term": 33}), "from 0 to 1,"),
+        (line(alternatives={"term": [{"class": 6}]}), "probability"),
+        (line(term_range={"lightest_class": 5, "heaviest_class": 9, "coverage": 0.8}), "count down"),
         (line(name=None), "name"),
         ('{"id": "0", "defendants": []}', "repeated from line 1"),
         ('{"id": 1, "defendants": [{"name": "王某"}, {"name": "王某"}]}', "王某 is repeated"),
@@ -109,6 +161,11 @@ def test_terms(read, term, term_class, months):
 def test_mistakes_name_the_file_line_and_cause(read, second_line, cause):
     with pytest.raises(UserError, match=f"predictions.jsonl, line 2: .*{cause}"):
         read('{"id": 0, "defendants": []}\n' + second_line)
+
+
+def test_a_case_that_could_not_be_judged_may_repeat_a_name(read):
+    unjudged = Prediction(1, (DefendantPrediction("王某", no_judgment="two defendants have this name"),) * 2)
+    assert read(json.dumps(unjudged.to_json())) == [unjudged]
 
 
 def test_empty_file(read):
