@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from rich import box
 from rich.table import Column, Table
+from rich.text import Text
 
 from hrn_jax import console
 from hrn_jax.cases.case import KINDS, OUTCOME_KINDS
@@ -14,6 +15,7 @@ from hrn_jax.scoring.metrics import AUTHORS_TERM, METRICS
 
 KIND_TITLES = {**{kind: kind for kind in KINDS}, AUTHORS_TERM: "term, authors' rule"}
 _METRIC_COLUMNS = ("defendants", "accuracy", "precision", "recall", "F1")
+_CHARGES_SHOWN = 10
 _UNMATCHED = {
     "missing_defendants": "Defendants missing from the predictions, counted as wrong",
     "without_judgment": "Defendants given no judgment, counted as wrong",
@@ -22,7 +24,13 @@ _UNMATCHED = {
 }
 
 
+class Bold(str):
+    """A cell that stands out from its column."""
+
+
 class TextTable(NamedTuple):
+    """A table's words, which each format lays out in its own way."""
+
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -42,7 +50,7 @@ def print_table(table: TextTable) -> None:
     columns = [Column(first, overflow="fold"), *(Column(name, justify="right", overflow="fold") for name in others)]
     grid = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for row in table.rows:
-        grid.add_row(*map(printable, row))
+        grid.add_row(*(Text(printable(cell), style="bold" if isinstance(cell, Bold) else "") for cell in row))
     console.results.print(table.title, style="bold")
     console.results.print(grid)
     console.results.print()
@@ -66,22 +74,48 @@ def detail_tables(scores: Mapping[str, Any]) -> Iterator[TextTable]:
     if "case_level" in scores:
         metrics = ("accuracy", "precision", "recall", "f1")
         rows = [_metric_row(kind, score, metrics) for kind, score in scores["case_level"].items()]
-        yield TextTable("Case-level score, cases weighted by log2(defendants), %", ("", *_METRIC_COLUMNS), rows)
+        yield TextTable("Averaged by case, each weighing log2(defendants), %", ("", *_METRIC_COLUMNS), rows)
+    if "term_by_charge" in scores:
+        yield _signed_error_table(scores["term_by_charge"])
 
 
 def summary_sentences(scores: Mapping[str, Any]) -> Iterator[str]:
     if not any(kind in scores for kind in KINDS):
         yield "Nothing could be scored: the cases and the predictions have no label kind in common."
+    if rules := scores.get("term_rules"):
+        yield term_rules_sentence(rules)
     if right := scores.get("all_right"):
+        *others, last = ("term class" if kind == "term" else kind for kind in OUTCOME_KINDS if kind in scores)
+        kinds = f"{', '.join(others)} and {last}" if others else last
         covered = f"{counted(right['cases'], 'case')}, {counted(right['defendants'], 'defendant')}"
-        yield f"Cases with every defendant right: {percent(right['share'])}% ({covered})"
+        yield f"Cases with every defendant's {kinds} right: {percent(right['share'])}% ({covered})"
     if months := scores.get("months"):
         errors = f"mean {months['mean_error']:.1f}, median {months['median_error']:.1f}"
         yield f"Error in months: {errors} ({counted(months['defendants'], 'defendant')})"
+    if ranges := scores.get("term_range"):
+        held = f"{percent(ranges['coverage'])}% coverage, stated as {ranges['stated_coverage']:.0%}"
+        width = f"{ranges['mean_width']:.1f} classes wide on average"
+        yield f"Term ranges: {held}; {width} ({counted(ranges['defendants'], 'defendant')})"
     if calibration := scores.get("calibration"):
-        state = "calibrated" if calibration["calibrated"] else "uncalibrated"
-        covered = counted(calibration["defendants"], "defendant")
-        yield f"Calibration error: {percent(calibration['error'])} points, {state} ({covered})"
+        yield from _calibration_sentences(calibration)
+    if read := scores.get("fact_read"):
+        cut = f"{percent(read['mean'])}% of a fact on average; {read['cut']:,} of {counted(read['cases'], 'fact')} cut"
+        yield f"The model read {cut}" if read["cut"] else "The model read all of every fact"
+    if (unfamiliar := scores.get("unfamiliar")) and unfamiliar["marked"]:
+        yield f"Marked unfamiliar: {unfamiliar['marked']:,} of {counted(unfamiliar['cases'], 'case')}"
+
+
+def term_rules_sentence(rules: Mapping[str, int]) -> str:
+    parted = f"{rules['differ']:,} of {counted(rules['defendants'], 'defendant')}"
+    return f"The authors' term rule and ours part on {parted} ({rules['scored_by_one']:,} scored by only one rule)"
+
+
+def _calibration_sentences(calibration: Mapping[str, Any]) -> Iterator[str]:
+    state = "calibrated" if calibration["calibrated"] else "uncalibrated"
+    covered = counted(calibration["defendants"], "defendant")
+    yield f"Calibration error: {percent(calibration['error'])} points, {state} ({covered})"
+    if len(kinds := calibration.get("kinds", {})) > 1:
+        yield "Calibration error by kind: " + ", ".join(f"{kind} {percent(kinds[kind]['error'])}" for kind in kinds)
 
 
 def unmatched_sentences(scores: Mapping[str, Any]) -> Iterator[str]:
@@ -107,6 +141,21 @@ def printable(text: str) -> str:
 
 def _metric_row(title: str, score: Mapping[str, Any], metrics: Sequence[str]) -> list[str]:
     return [title, f"{score['defendants']:,}", *(percent(score[metric]) for metric in metrics)]
+
+
+def _signed_error_table(by_charge: Mapping[str, Any]) -> TextTable:
+    rows = [
+        [
+            charge,
+            f"{own['defendants']:,}",
+            f"{own['classes']:+.2f}",
+            f"{own['months']:+.1f}" if "months" in own else "-",
+        ]
+        for charge, own in list(by_charge.items())[:_CHARGES_SHOWN]
+    ]
+    charges = f"the {_CHARGES_SHOWN} commonest charges" if len(by_charge) > _CHARGES_SHOWN else "charge"
+    title = f"The term's mean signed error by {charges} (+ is too heavy)"
+    return TextTable(title, ("", "defendants", "classes", "months"), rows)
 
 
 def _accuracy_table(title: str, groups: Mapping[str, Any], kinds: Sequence[str]) -> TextTable:

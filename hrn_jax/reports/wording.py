@@ -1,6 +1,7 @@
 """A judgment in words, the same in the terminal and on the pages."""
 
 from hrn_jax.cases.case import Judgment
+from hrn_jax.cases.prediction import TermRange
 from hrn_jax.cases.terms import Term
 from hrn_jax.reports.tables import counted
 
@@ -27,8 +28,7 @@ _TERMS_WITHOUT_LENGTH = {"life": "life imprisonment", "death": "death", "none": 
 def describe(judgment: Judgment) -> dict[str, str]:
     """A line for each label kind that the judgment has."""
     lists = {"circumstances": judgment.circumstances, "articles": judgment.articles, "charges": judgment.charges}
-    # The separator is not 、 because charges contain it.
-    lines = {kind: "; ".join(map(glossed, labels)) or "none" for kind, labels in lists.items() if labels is not None}
+    lines = {kind: _listed(labels) for kind, labels in lists.items() if labels is not None}
     return lines | {"term": describe_term(judgment.term)} if judgment.term else lines
 
 
@@ -41,8 +41,23 @@ def describe_term(term: Term) -> str:
     return f"{term.text} ({english}, class {term.term_class})" if english else term.text
 
 
+def describe_answer(answer: tuple[str, ...] | int) -> str:
+    """An alternative's set of labels, or its term class."""
+    if isinstance(answer, tuple):
+        return _listed(answer)
+    return f"{TermRange(answer, answer, coverage=1).text} (class {answer})"
+
+
+def describe_range(term_range: TermRange) -> str:
+    return f"{term_range.text} (holds the true term {share(term_range.coverage)} of the time)"
+
+
 def share(fraction: float) -> str:
     """Whole percent that never rounds to none or to all."""
     if 0.99 < fraction < 1:
         return ">99%"
     return "<1%" if 0 < fraction < 0.01 else f"{fraction:.0%}"
+
+
+def _listed(labels: tuple[str, ...]) -> str:
+    return "; ".join(map(glossed, labels)) or "none"  # Not 、 because charges contain it.

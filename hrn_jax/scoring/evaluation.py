@@ -9,10 +9,12 @@ import numpy as np
 
 from hrn_jax.cases.case import OUTCOME_KINDS, Case
 from hrn_jax.cases.prediction import Prediction
+from hrn_jax.scoring.authors_rule import compare_rules
 from hrn_jax.scoring.breakdowns import break_down
 from hrn_jax.scoring.matching import Matching, match
 from hrn_jax.scoring.metrics import AUTHORS_TERM, Instance, Tally, instances, precision_recall_f1, tally
 from hrn_jax.scoring.reliability import calibration_scores
+from hrn_jax.scoring.term_errors import error_in_months, range_scores, signed_errors_by_charge
 
 Scores = dict[str, Any]
 _EXAMPLES = 5
@@ -27,7 +29,12 @@ def evaluate(cases: Iterable[Case], predictions: Iterable[Prediction], *, multil
         "chains": _chains_alone(matching),
         "case_level": {kind: score for kind in outcomes if (score := _case_level(matching, kind))},
         "all_right": _all_right(matching),
-        "months": _error_in_months(matching),
+        "months": error_in_months(matching),
+        "term_by_charge": signed_errors_by_charge(matching),
+        "term_range": range_scores(matching),
+        "term_rules": AUTHORS_TERM in tallies and compare_rules(pair.defendant for pair in matching.pairs),
+        "fact_read": _fact_read(matching),
+        "unfamiliar": _unfamiliar(matching),
         "calibration": calibration_scores(matching),
         "breakdowns": break_down(matching, outcomes) if outcomes else None,
     }
@@ -60,7 +67,10 @@ def _chains_alone(matching: Matching) -> Scores:
 
 
 def _case_level(matching: Matching, kind: str) -> Scores | None:
-    """CMDL's and CAIL2024's score. A case's weight is log2 of its defendants, so a lone defendant has none."""
+    """Averaged as CMDL and CAIL2024 do, but over our labels, so it is not their score.
+
+    A case's weight is log2 of its defendants, so a lone defendant has none.
+    """
     by_case = itertools.groupby(instances(matching, kind), lambda instance: instance.case_index)
     cases = {index: list(scored) for index, scored in by_case if len(matching.cases[index]) > 1}
     if not cases:
@@ -87,19 +97,16 @@ def _all_right(matching: Matching) -> Scores | None:
     return {"cases": len(cases), "defendants": sum(map(len, cases)), "share": right / len(cases)}
 
 
-def _error_in_months(matching: Matching) -> Scores | None:
-    """Over the defendants with a length on both sides: life, death and a bare class have none."""
-    terms = (
-        (pair.defendant.judgment.term, pair.prediction.judgment.term) for pair in matching.pairs if pair.prediction
-    )
-    errors = [
-        abs(gold.months - predicted.months)
-        for gold, predicted in terms
-        if gold and predicted and gold.months is not None and predicted.months is not None
-    ]
-    if not errors:
+def _fact_read(matching: Matching) -> Scores | None:
+    shares = [prediction.fact_read for prediction in matching.predictions if prediction.fact_read is not None]
+    if not shares:
         return None
-    return {"defendants": len(errors), "mean_error": float(np.mean(errors)), "median_error": float(np.median(errors))}
+    return {"cases": len(shares), "cut": sum(share < 1 for share in shares), "mean": float(np.mean(shares))}
+
+
+def _unfamiliar(matching: Matching) -> Scores | None:
+    marks = [prediction.unfamiliar for prediction in matching.predictions if prediction.unfamiliar is not None]
+    return {"cases": len(marks), "marked": sum(marks)} if marks else None
 
 
 def _unmatched(matching: Matching) -> Scores:

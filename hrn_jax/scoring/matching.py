@@ -34,7 +34,10 @@ class Pair:
 
 @dataclasses.dataclass(frozen=True)
 class Matching:
+    """Every gold case's defendants with their answers, and what was left over."""
+
     cases: tuple[tuple[Pair, ...], ...]
+    predictions: tuple[Prediction, ...]  # Those that match a gold case.
     predicted_kinds: frozenset[str]
     unknown_cases: tuple[str | int, ...]  # Predictions that match no gold case, or repeat one.
     unknown_defendants: tuple[tuple[str | int, str], ...]  # The same for names, with their case's id.
@@ -67,6 +70,7 @@ def match(cases: Iterable[Case], predictions: Iterable[Prediction], *, multiljp:
         unknown_defendants += [(case.id, stranger.name) for stranger in strangers]
     return Matching(
         cases=tuple(paired_cases),
+        predictions=tuple(prediction for _, prediction in matched if prediction),
         predicted_kinds=frozenset(kind for prediction in predictions for kind in _kinds_given(prediction)),
         unknown_cases=tuple(prediction.id for prediction in unknown_cases),
         unknown_defendants=tuple(unknown_defendants),

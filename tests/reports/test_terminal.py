@@ -1,7 +1,11 @@
 from hrn_jax.cases.case import Judgment, Relationship
-from hrn_jax.cases.prediction import DefendantPrediction, Prediction
+from hrn_jax.cases.prediction import Alternative, DefendantPrediction, Prediction, TermRange
 from hrn_jax.cases.terms import Term
 from hrn_jax.reports.terminal import print_prediction
+
+
+def lines(capsys):
+    return [" ".join(line.split()) for line in capsys.readouterr().out.splitlines() if line.strip()]
 
 
 def test_prints_each_defendants_chain(capsys):
@@ -13,7 +17,7 @@ def test_prints_each_defendants_chain(capsys):
     )
     relationships = (Relationship("[被告A]", "王某"), Relationship("李某", "王某"))
     print_prediction(Prediction(7, answers, relationships, fact_read=0.4))
-    assert [" ".join(line.split()) for line in capsys.readouterr().out.splitlines() if line.strip()] == [
+    assert lines(capsys) == [
         "Case 7",
         "The model read 40% of the fact.",
         "[被告A]",
@@ -27,6 +31,37 @@ def test_prints_each_defendants_chain(capsys):
         "backward said 无期徒刑 (life imprisonment, class 0)",
         "赵某",
         "no judgment never named in the fact",
+    ]
+
+
+def test_prints_confidences_runners_up_the_range_and_the_unfamiliar_mark(capsys):
+    alternatives = {
+        "charges": (
+            Alternative(("盗窃罪",), 0.9),
+            Alternative(("抢夺罪", "诈骗罪"), 0.06),
+            Alternative(("抢劫罪",), 0.01),
+        ),
+        "term": (Alternative(6, 0.33), Alternative(7, 0.21)),
+    }
+    answer = DefendantPrediction(
+        "王某",
+        Judgment(charges=("盗窃罪",), term=Term("imprisonment", 18)),
+        0.31,
+        confidences={"charges": 0.9, "term": 0.33},
+        alternatives=alternatives,
+        term_range=TermRange(9, 5, 0.8),
+    )
+    print_prediction(Prediction(7, (answer,), calibrated=True, unfamiliar=True))
+    assert lines(capsys) == [
+        "Case 7",
+        "Unfamiliar: this case is unlike those that the model was trained on.",
+        "王某",
+        "charges 盗窃罪 90%",
+        "or 抢夺罪; 诈骗罪 6%",
+        "term 有期徒刑一年六个月 (18 months, class 6) 33%",
+        "or 10 to 12 months (class 7) 21%",
+        "term range 1 to 36 months (holds the true term 80% of the time)",
+        "confidence 31%",
     ]
 
 

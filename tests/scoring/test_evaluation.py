@@ -7,9 +7,9 @@ from sklearn.preprocessing import MultiLabelBinarizer
 
 from hrn_jax.cases.case import Case, Defendant, Judgment, Relationship
 from hrn_jax.cases.labels import MULTILJP_ARTICLES, MULTILJP_CHARGES
-from hrn_jax.cases.prediction import DefendantPrediction, Prediction, TermOfClass
+from hrn_jax.cases.prediction import DefendantPrediction, Prediction, TermOfClass, TermRange
 from hrn_jax.cases.terms import Term
-from hrn_jax.reports.tables import print_scores
+from hrn_jax.reports.tables import detail_tables, print_scores, summary_sentences
 from hrn_jax.scoring.authors_rule import authors_term_class
 from hrn_jax.scoring.evaluation import evaluate, selection_score
 from tests.scoring.samples import answer_to, charged, gold_case, noisy_predictions, random_cases
@@ -160,7 +160,62 @@ def test_authors_rule_is_scored_only_on_multiljp():
     scores = evaluate([case], [perfect], multiljp=True)
     assert scores["term"]["accuracy"] == 1
     assert (scores["term_authors_rule"]["defendants"], scores["term_authors_rule"]["accuracy"]) == (2, 0.5)
-    assert "term_authors_rule" not in evaluate([case], [perfect])
+    assert scores["term_rules"] == {"defendants": 3, "differ": 2, "scored_by_one": 1}
+    assert "part on 2 of 3 defendants" in " ".join(summary_sentences(scores))
+    assert not {"term_authors_rule", "term_rules"} & evaluate([case], [perfect]).keys()
+
+
+def test_signed_error_is_by_gold_charge_and_positive_when_too_heavy():
+    def sentenced(charges, months):
+        return Judgment(charges=charges, term=Term("imprisonment", months) if months else Term("life", None))
+
+    gold = [
+        sentenced((THEFT,), 12),
+        sentenced((THEFT, FRAUD), 36),
+        sentenced((THEFT,), None),
+        sentenced(("抢劫罪",), 60),
+    ]
+    answers = [
+        sentenced((FRAUD,), 24),
+        sentenced((THEFT,), 6),
+        sentenced((THEFT,), 240),
+        Judgment(term=TermOfClass(stated_class=2)),
+    ]
+    scores = evaluate([gold_case(0, gold)], [answer_to(0, answers)])
+    assert scores["term_by_charge"] == {
+        THEFT: {"defendants": 3, "classes": pytest.approx((1 - 4 - 1) / 3), "months": (12 - 30) / 2},
+        FRAUD: {"defendants": 1, "classes": -4, "months": -30},
+        "抢劫罪": {"defendants": 1, "classes": 2},
+    }
+    assert list(detail_tables(scores))[-1].rows[:2] == [[THEFT, "3", "-1.33", "-9.0"], ["抢劫罪", "1", "+2.00", "-"]]
+
+
+def test_ranges_confidences_and_what_was_read_are_reported():
+    judgment = Judgment(charges=(THEFT,), term=Term("imprisonment", 18))  # Class 6.
+
+    def prediction(case_id, lightest, heaviest, **about_the_case):
+        confidences, term_range = {"charges": 0.75, "term": 0.5}, TermRange(lightest, heaviest, 0.8)
+        answer = DefendantPrediction("王某", judgment, 0.4, confidences=confidences, term_range=term_range)
+        return Prediction(case_id, (answer,), **about_the_case)
+
+    predictions = [
+        prediction(0, 6, 6, fact_read=1.0, unfamiliar=False),
+        prediction(1, 9, 6, fact_read=0.5, unfamiliar=True),
+        prediction(2, 5, 2),
+        prediction("unknown", 10, 0, fact_read=0.1, unfamiliar=True),
+    ]
+    scores = evaluate([gold_case(index, [judgment]) for index in range(3)], predictions)
+    assert scores["term_range"] == {"defendants": 3, "coverage": 2 / 3, "stated_coverage": 0.8, "mean_width": 3}
+    assert scores["fact_read"] == {"cases": 2, "cut": 1, "mean": 0.75}
+    assert list(summary_sentences(scores)) == [
+        "Cases with every defendant's charges and term class right: 100.00% (3 cases, 3 defendants)",
+        "Error in months: mean 0.0, median 0.0 (3 defendants)",
+        "Term ranges: 66.67% coverage, stated as 80%; 3.0 classes wide on average (3 defendants)",
+        "Calibration error: 60.00 points, uncalibrated (3 defendants)",
+        "Calibration error by kind: charges 25.00, term 50.00",
+        "The model read 75.00% of a fact on average; 1 of 2 facts cut",
+        "Marked unfamiliar: 1 of 2 cases",
+    ]
 
 
 def test_tables_fit_80_columns_with_no_cell_wrapped(capsys, monkeypatch):
