@@ -3,8 +3,9 @@
 
 set -euo pipefail
 
+# The trainer's exit status after SIGTERM or Ctrl-C, and after a SIGTERM that came before it had a handler.
 # shellcheck disable=SC2034  # Used by the scripts that source this file.
-readonly SAVED_AND_STOPPED=75 # The trainer's exit status after SIGTERM or Ctrl-C.
+readonly SAVED_AND_STOPPED=75 KILLED_BY_SIGTERM=143
 
 checkout=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 dry_run=false

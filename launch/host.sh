@@ -10,11 +10,13 @@
 #   --distributed   this host is one of several
 #   --news          also copy to standard error what the log has gained since the last --news
 #   --dry-run       print what install, start, logs or stop would run
+#
+# start reads hub.env in the checkout, if there is one: lines such as `export HF_TOKEN=...`.
 
 # shellcheck source-path=SCRIPTDIR source=common.sh
 source "$(dirname "$0")/common.sh"
 
-readonly STATE=runs/.host KILLED_BY_SIGTERM=143 SECONDS_TO_SAVE=300
+readonly STATE=runs/.host SECONDS_TO_SAVE=300
 
 install_package() {
   # The images' own Python is too old for JAX, and uv fetches a newer one.
@@ -38,6 +40,8 @@ start() {
   fi
   [[ -x .venv/bin/python ]] || die "nothing is installed here. Run 'host.sh install' first."
   ! is_running || die "this host is already training. Run 'host.sh stop' first."
+  # shellcheck source=/dev/null
+  if [[ -e hub.env ]]; then source ./hub.env; fi
   mkdir -p "$STATE"
   exec 9>"$STATE/lock"
   flock 9

@@ -6,171 +6,100 @@
 #   tpu.sh stop   --name=NAME --zone=ZONE     save and stop; the TPU stays, and is billed
 #   tpu.sh delete --name=NAME --zone=ZONE     delete the TPU, if this script made it for you
 #
-# run creates the TPU, installs this checkout, trains, shows the log, recreates the TPU after a preemption, and
-# deletes it when training finishes or fails. Ctrl-C leaves training running; the same command follows it again.
+# run asks for the TPU until it gets one, installs this checkout, trains, shows the log, recreates the TPU after a
+# preemption, and deletes it when training finishes or fails. Ctrl-C leaves training running, and the same command
+# follows it again. Ctrl-C before training has started deletes the TPU.
 #
-#   --project=ID    default: gcloud's own
 #   --type=TYPE     accelerator type (default v5litepod-8)
 #   --runtime=NAME  runtime version (default: the one for --type)
 #   --spot          use Spot capacity: cheaper, and may be preempted
 #   --keep          do not delete the TPU at the end
-#   --restarts=N    give up after N preemptions or interruptions (default 20)
+#   --restarts=N    give up after N preemptions or interruptions, or N new requests in a row (default 20)
 #   --poll=SECONDS  time between looks at the TPU (default 30)
 #   --dry-run       print the gcloud commands and run none
+#
+# These are gcloud's own, and are passed on:
+#   to every call   --project --account --impersonate-service-account --billing-project
+#   to create       --network --subnetwork --range --tags --internal-ips --service-account --scopes --reserved
+#                   --shielded-secure-boot --labels --metadata --metadata-from-file --data-disk
+#   to ssh and scp  --internal-ip (implied by --internal-ips) or --tunnel-through-iap, and --ssh-key-file
+# The hosts also get HF_ENDPOINT, HF_TOKEN and your other HF_ variables, except those for local folders and offline use.
 
 # shellcheck source-path=SCRIPTDIR source=common.sh
 source "$(dirname "$0")/common.sh"
+# shellcheck source-path=SCRIPTDIR source=tpu/resource.sh
+source "$checkout/launch/tpu/resource.sh"
+# shellcheck source-path=SCRIPTDIR source=tpu/hosts.sh
+source "$checkout/launch/tpu/hosts.sh"
 
-readonly HOST_SCRIPT=hrn/launch/host.sh MAX_SILENT_POLLS=10 MAX_DEPLOYS=3
-owner=$(id -un | tr '[:upper:]' '[:lower:]' | tr -cd 'a-z0-9_-')
-
-# The TPU
-
-tpus() { run gcloud compute tpus "$@" "${place[@]}" --quiet; }
-
-default_runtime() {
-  case $type in
-    v6e-*) echo v2-alpha-tpuv6e ;;
-    v5p-*) echo v2-alpha-tpuv5 ;;
-    v5litepod-*) echo v2-alpha-tpuv5-lite ;;
-    v4-*) echo tpu-ubuntu2204-base ;;
-    *) die "no runtime version is known for --type=$type. Give --runtime." ;;
-  esac
-}
-
-# Prints the queued resource's state, or ABSENT, FOREIGN or UNREACHABLE.
-# Unlike describe, list tells a resource that is gone from a request that failed.
-tpu_state() {
-  local listing
-  listing=$(tpus queued-resources list \
-    --format='value(name.basename(),state.state,tpu.nodeSpec[0].node.labels.hrn_jax_owner)') ||
-    { echo UNREACHABLE && return; }
-  awk -F '\t' -v name="$name" -v owner="$owner" \
-    '$1 == name { state = ($3 == owner ? $2 : "FOREIGN") } END { print (state ? state : "ABSENT") }' <<<"$listing"
-}
-
-create_tpu() {
-  say "requesting $type in $zone. It is billed by the chip-hour from when it is ready until it is deleted."
-  say "To delete it: $(delete_command)"
-  tpus queued-resources create "$name" --node-id="$name" --accelerator-type="$type" --runtime-version="$runtime" \
-    --labels="hrn_jax_owner=$owner" ${spot:+--spot} || die "gcloud could not create $name; its reason is above."
-  may_be_billed=true
-}
-
-delete_tpu() {
-  tpus queued-resources delete "$name" --force || die "gcloud could not delete $name; its reason is above."
-  may_be_billed=false
-}
-
-delete_command() { quote "$0" delete --name="$name" "${place[@]}"; }
-
-refuse_foreign() {
-  may_be_billed=false
-  die "$name exists, but this script did not create it for $owner, so it is left alone. Choose another --name."
-}
-
-require_own_tpu() {
-  $dry_run && return
-  case $(tpu_state) in
-    ABSENT) die "there is no queued resource $name in $zone." ;;
-    FOREIGN) refuse_foreign ;;
-    UNREACHABLE) die "gcloud could not list the queued resources; its reason is above." ;;
-  esac
-}
-
-# Its hosts
-
-on_hosts() { tpus tpu-vm ssh "$name" --worker=all --command="$1"; }
-
-host_script() { on_hosts "$(quote env ${HF_ENDPOINT:+"HF_ENDPOINT=$HF_ENDPOINT"} bash "$HOST_SCRIPT" "$@")"; }
-
-# Packed once, so that a restart runs the code that the run began with. Data and runs stay behind.
-pack_code() {
-  local path paths=()
-  for path in hrn_jax configs launch setup.py pyproject.toml constraints.txt README.md; do
-    if [[ -e $checkout/$path ]]; then paths+=("$path"); fi
-  done
-  run tar -czf "$scratch/hrn.tar.gz" --exclude=__pycache__ -C "$checkout" "${paths[@]}"
-}
-
-deploy() {
-  local distributed=''
-  if ((hosts > 1)); then distributed=--distributed; fi
-  on_hosts "if [ -e $HOST_SCRIPT ]; then bash $HOST_SCRIPT stop; fi" &&
-    tpus tpu-vm scp "$scratch/hrn.tar.gz" "$name:hrn.tar.gz" --worker=all &&
-    on_hosts 'mkdir -p hrn && cd hrn && rm -rf hrn_jax configs launch build && tar -xzf ../hrn.tar.gz' &&
-    host_script install &&
-    host_script start $distributed -- "$@"
-}
-
-# Sets `condition` to the TPU's state or, once that is ACTIVE, to what its hosts are doing. Shows their new log lines.
-observe() {
-  local reports
-  condition=$(tpu_state)
-  [[ $condition == ACTIVE ]] || return 0
-  condition=UNREACHABLE
-  reports=$(on_hosts "if [ -e $HOST_SCRIPT ]; then bash $HOST_SCRIPT status --news; else echo idle; fi") || return 0
-  hosts=$(grep -cxE 'stopped|interrupted|idle|failed|running|finished' <<<"$reports") || return 0
-  # A lost host makes the others fail, so the cause ranks above the failure.
-  for condition in stopped interrupted idle failed running finished; do
-    if grep -qx "$condition" <<<"$reports"; then return; fi
-  done
-}
-
-# The run
-
-finish() {
-  say "$2"
-  $keep || delete_tpu
-  exit "$1"
-}
+readonly MAX_SILENT_POLLS=10 MAX_DEPLOYS=3
 
 count_restart() {
-  ((restarts-- > 0)) || finish 1 "$1, and no restarts are left. The same command resumes."
+  ((restarted++ < restarts)) || die "$1, and no restarts are left. The same command resumes."
   say "$1. Training will resume from its last checkpoint."
   following=false
 }
 
 start_training() {
-  ((deploys++ < MAX_DEPLOYS)) || finish 1 "training could not be started in $MAX_DEPLOYS tries; the reason is above."
+  ((deploys++ < MAX_DEPLOYS)) || die "training could not be started in $MAX_DEPLOYS tries; the reason is above."
   say "installing and starting on $hosts host(s)."
-  if deploy "$@"; then following=true deploys=0; fi
+  install_on_hosts || return 0
+  unused=false
+  if start_on_hosts "$@"; then following=true deploys=0; fi
 }
 
 # Until this script follows a run, whatever has ended on the hosts is an earlier run's.
 react_to_hosts() {
   case $following,$condition in
     true,running) ;;
-    true,finished) finish 0 "training has finished." ;;
-    true,failed) finish 1 "training failed; its log is above." ;;
-    true,stopped) say "training was stopped. The same command resumes." && exit "$SAVED_AND_STOPPED" ;;
+    true,finished) say "training has finished." && exit 0 ;;
+    true,failed) die "training failed; its log is above." ;;
+    true,stopped)
+      unused=false # Whoever stopped it wants the TPU to stay.
+      say "training was stopped. The same command resumes." && exit "$SAVED_AND_STOPPED"
+      ;;
     true,*) count_restart "training was interrupted" ;;
     false,running) say "$name is already training, with the arguments it was started with." && following=true ;;
     false,*) start_training "$@" ;;
   esac
 }
 
+# Sets `condition` to the TPU's state or, once that is ACTIVE, to what its hosts are doing.
+observe() {
+  condition=$(tpu_state)
+  if [[ $condition == ACTIVE ]]; then
+    refusals=0
+    observe_hosts
+  fi
+  case $condition in
+    UNREACHABLE) may_be_billed=true ;; # If it was training it may still be, so `unused` stays as it was.
+    ABSENT | FOREIGN) may_be_billed=false unused=false ;;
+    running) may_be_billed=true unused=false ;;
+    *) may_be_billed=true unused=true ;;
+  esac
+}
+
 supervise() {
-  local following=false deploys=0 silent_polls=0 previous=''
+  local following=false restarted=0 deploys=0 silent_polls=0 previous=''
   while true; do
     observe
     [[ $condition == UNREACHABLE ]] || silent_polls=0
     case $condition in
       FOREIGN) refuse_foreign ;;
       UNREACHABLE)
-        # It may well be training, so it is not deleted.
-        may_be_billed=true
-        ((++silent_polls < MAX_SILENT_POLLS)) || die "$name cannot be reached. The same command follows it again."
         [[ -n $previous ]] || die "$name cannot be reached; gcloud's reason is above."
+        ((++silent_polls < MAX_SILENT_POLLS)) || die "$name cannot be reached. The same command tries again."
         ;;
       ABSENT)
-        may_be_billed=false
         [[ -z $previous ]] || die "$name was deleted from elsewhere, so it is not created again."
         create_tpu
         ;;
-      FAILED)
-        tpus queued-resources describe "$name" --format='yaml(state)' >&2 || true
-        finish 1 "Google could not provide $name; the reason is above."
+      FAILED) # Often only a lack of capacity.
+        queued_resources describe "$name" --format='yaml(state)' >&2 || true
+        following=false
+        delete_tpu
+        wait_for_capacity
+        create_tpu
         ;;
       SUSPENDED)
         count_restart "$name was preempted"
@@ -178,8 +107,8 @@ supervise() {
         delete_tpu
         create_tpu
         ;;
-      stopped | interrupted | idle | failed | running | finished) may_be_billed=true && react_to_hosts "$@" ;;
-      *) may_be_billed=true && { [[ $condition == "$previous" ]] || say "$name is $condition."; } ;;
+      stopped | interrupted | idle | failed | running | finished) react_to_hosts "$@" ;;
+      *) [[ $condition == "$previous" ]] || say "$name is $condition." ;;
     esac
     previous=$condition
     sleep "$poll"
@@ -187,11 +116,11 @@ supervise() {
 }
 
 show_plan() {
-  create_tpu
-  may_be_billed=false
+  request_tpu
   say "once it is ACTIVE (a slice's hosts also get --distributed):"
-  deploy "$@"
-  $keep || delete_tpu
+  install_on_hosts
+  start_on_hosts "$@"
+  $keep || queued_resources delete "$name" --force
 }
 
 require_bucket() {
@@ -204,24 +133,42 @@ require_bucket() {
   [[ $workdir == gs://?* ]] || die "a TPU's disk is lost with it. Give --workdir=gs://BUCKET/RUN after --."
 }
 
+# Every way out comes through here, so this is where an unused TPU is deleted.
 on_exit() {
+  local status=$?
+  set +e
+  trap '' HUP PIPE
+  trap 'warn_if_billed; exit 130' INT TERM
   rm -rf "$scratch"
-  if $may_be_billed; then say "$name may still exist and be billed. To delete it: $(delete_command)"; fi
+  if $unused && ! $keep; then
+    say "deleting $name." || exec 2>/dev/null # The terminal has gone, and gcloud would fail on writing to it.
+    delete_tpu >&2 || status=1
+  fi
+  warn_if_billed
+  exit "$status"
 }
 
-action='' name='' zone='' project='' type=v5litepod-8 runtime='' spot='' keep=false restarts=20 poll=30
+action='' name='' zone='' type=v5litepod-8 runtime='' keep=false restarts=20 poll=30
+labels='' route='' ssh_key='' create_options=() identity=()
 while (($#)); do
   case $1 in
     run | logs | stop | delete) action=$1 ;;
     --name=*) name=${1#*=} ;;
     --zone=*) zone=${1#*=} ;;
-    --project=*) project=${1#*=} ;;
     --type=*) type=${1#*=} ;;
     --runtime=*) runtime=${1#*=} ;;
     --restarts=*) restarts=${1#*=} ;;
     --poll=*) poll=${1#*=} ;;
-    --spot) spot=true ;;
     --keep) keep=true ;;
+    --project=) ;; # As from an unset variable: gcloud's own.
+    --project=* | --account=* | --impersonate-service-account=* | --billing-project=*) identity+=("$1") ;;
+    --network=* | --subnetwork=* | --range=* | --tags=* | --service-account=* | --scopes=*) create_options+=("$1") ;;
+    --spot | --reserved | --shielded-secure-boot) create_options+=("$1") ;;
+    --metadata=* | --metadata-from-file=* | --data-disk=*) create_options+=("$1") ;;
+    --labels=*) labels=${1#*=} ;;
+    --internal-ips) create_options+=("$1") && route=${route:---internal-ip} ;;
+    --internal-ip | --tunnel-through-iap) route=$1 ;;
+    --ssh-key-file=*) ssh_key=$1 ;;
     --dry-run) dry_run=true ;;
     -h | --help) show_help ;;
     --) shift && break ;;
@@ -236,26 +183,27 @@ done
 require_count --restarts "$restarts"
 require_count --poll "$poll"
 $dry_run || command -v gcloud >/dev/null || die "gcloud was not found. Install the Google Cloud CLI."
-place=(--zone="$zone" ${project:+--project="$project"})
-hosts=1 may_be_billed=false scratch=$(mktemp -d)
+place=(--zone="$zone" ${identity[@]+"${identity[@]}"})
+scratch=$(mktemp -d)
 trap on_exit EXIT
 trap 'exit 130' INT # Or Ctrl-C could pass for one failed gcloud call.
+trap 'exit 143' TERM HUP PIPE
 
 case $action in
   run)
     require_bucket "$@"
     [[ -n $runtime ]] || runtime=$(default_runtime)
     pack_code
+    pack_hub_variables
     if $dry_run; then show_plan "$@"; else supervise "$@"; fi
     ;;
   logs) host_script logs ;;
   stop)
     require_own_tpu
-    $dry_run || may_be_billed=true
     host_script stop
     ;;
   delete)
     require_own_tpu
-    delete_tpu
+    if $dry_run; then queued_resources delete "$name" --force; else delete_tpu; fi
     ;;
 esac

@@ -84,5 +84,12 @@ def _initialize(flags: argparse.Namespace) -> bool:
             cluster_detection_method="deactivate",
         )
     else:
-        jax.distributed.initialize()
+        jax.distributed.initialize(local_device_ids=_local_device_ids())
     return True
+
+
+def _local_device_ids() -> list[int] | None:
+    """JAX gives a node's nth task its nth GPU, but Slurm may show each task only its own. None leaves it to JAX."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "")
+    sees_one_gpu = visible and "," not in visible
+    return [0] if sees_one_gpu and "JAX_LOCAL_DEVICE_IDS" not in os.environ else None

@@ -12,7 +12,7 @@ SCRIPTS = sorted(path.name for path in LAUNCH.glob("*.sh") if path.name != "comm
 
 def test_shellcheck_finds_nothing():
     shellcheck = Path(sysconfig.get_path("scripts")) / "shellcheck"
-    result = subprocess.run([shellcheck, "-x", *LAUNCH.glob("*.sh")], capture_output=True, text=True)
+    result = subprocess.run([shellcheck, "-x", *LAUNCH.rglob("*.sh")], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
 
 

@@ -53,7 +53,7 @@ class World:
         (self.root / "programs").mkdir()
         # Imported, not run as a script, so that it is compiled once.
         play = f"import sys; sys.path.append({str(Path(__file__).parent)!r}); import fakes; fakes.main(*sys.argv[1:])"
-        for name in ("gcloud", "uv", "python", "python3", "sbatch", "srun", "scontrol", "nvidia-smi"):
+        for name in ("gcloud", "uv", "python", "python3", "sbatch", "srun", "squeue", "scontrol", "nvidia-smi"):
             command = shlex.join([sys.executable, "-IS", "-c", play, name])
             (self.root / "programs" / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
             (self.root / "programs" / name).chmod(0o755)
@@ -61,10 +61,16 @@ class World:
     def plan(self, **plan: Any) -> None:
         """Decides what the fakes do.
 
-        Args:
-          **plan: `train`, the outcome of each host's successive runs: an exit status (0 once the list ends), "wait"
-            for a signal, or "preempt". `fail`, phrases that make any command line holding them fail. `hosts`, of the
-            TPU. `provisions_as`, its state once out of the queue. `cancelled`, by scancel. `dry_run`, train's report.
+        train: the outcome of each host's successive runs: an exit status (0 once the list ends), "wait" for a signal,
+          "preempt", or die of "SIGTERM" or "SIGKILL".
+        dry_run: train's report.
+        fail: phrases that make any command line holding them fail.
+        hosts: how many the TPU has.
+        requests: the outcome of each request for a TPU: its state once out of the queue (ACTIVE once the list ends),
+          "refused" at once for lack of capacity, or granted but "unanswered".
+        ready: whether a TPU that is PROVISIONING turns ACTIVE.
+        cancelled: whether scancel signals the job's shell.
+        job_state, seconds_left: what squeue says.
         """
         (self.root / "plan.new").write_text(json.dumps(plan))
         (self.root / "plan.new").replace(self.root / "plan.json")
