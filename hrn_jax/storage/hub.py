@@ -20,7 +20,7 @@ WEIGHT_FILES = ("model.safetensors", "flax_model.msgpack")
 
 _PICKLE = "pytorch_model.bin"
 _FOLDER = (
-    "a folder with config.json, the vocabulary (spiece.model or vocab.txt) "
+    "a folder with config.json, the vocabulary (T5's spiece.model or BERT's vocab.txt) "
     "and model.safetensors (for T5, flax_model.msgpack will do)"
 )
 _CONVERSION = (
@@ -36,6 +36,14 @@ def find_file(source: str, names: Sequence[str], *, revision: str | None = None)
         return _in_folder(folder, names)
     model = _HubModel.parse(source, revision)
     return model.cached(names) or model.download(model.first_of(names))
+
+
+def find_optional_file(source: str, name: str, *, revision: str | None = None) -> Path | None:
+    """None only if `source` is known to lack the file: a hub that cannot be reached is an error."""
+    if (folder := resolve_path(source)).is_dir():
+        return folder / name if (folder / name).exists() else None
+    model = _HubModel.parse(source, revision)
+    return model.cached([name]) or (None if model.lacks(name) else model.download(name))
 
 
 def check_has_file(source: str, names: Sequence[str], *, revision: str | None = None) -> None:
@@ -80,15 +88,20 @@ class _HubModel:
         return next((Path(path) for path in paths if isinstance(path, str)), None)
 
     def first_of(self, names: Sequence[str]) -> str:
-        if constants.HF_HUB_OFFLINE:
-            raise UserError(
-                f"{' or '.join(names)} of {self} is not in {constants.HF_HUB_CACHE}, and HF_HUB_OFFLINE forbids a "
-                f"download. Unset it, or set --config.model.pretrained to {_FOLDER}."
-            )
         for name in names:
             if self._has(name):
                 return name
         raise UserError(self._why_missing(names))
+
+    def lacks(self, name: str) -> bool:
+        known = huggingface_hub.try_to_load_from_cache(self.repo_id, name, revision=self.revision)
+        if known is huggingface_hub._CACHED_NO_EXIST:
+            return True
+        if self._has(name):
+            return False
+        with contextlib.suppress(Exception):  # Only a download notes the absence in the cache, for use offline.
+            huggingface_hub.hf_hub_download(self.repo_id, name, revision=self.revision)
+        return True
 
     def download(self, name: str) -> Path:
         try:
@@ -107,6 +120,11 @@ class _HubModel:
 
     def _has(self, name: str) -> bool:
         """Goes by the status alone: `file_exists` wants a header with a 404 that a mirror may leave out."""
+        if constants.HF_HUB_OFFLINE:
+            raise UserError(
+                f"{self} is not, or not all, in {constants.HF_HUB_CACHE}, and HF_HUB_OFFLINE forbids a download. "
+                f"Unset it, or set --config.model.pretrained to {_FOLDER}."
+            )
         url = huggingface_hub.hf_hub_url(self.repo_id, name, revision=self.revision)
         try:
             _retried(lambda: huggingface_hub.get_hf_file_metadata(url))

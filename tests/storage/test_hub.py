@@ -13,7 +13,7 @@ from huggingface_hub import constants
 
 from hrn_jax.errors import UserError
 from hrn_jax.storage import hub
-from hrn_jax.storage.hub import WEIGHT_FILES, check_has_file, find_file
+from hrn_jax.storage.hub import WEIGHT_FILES, check_has_file, find_file, find_optional_file
 
 CONVERSION = {
     "num": 3,
@@ -104,6 +104,14 @@ def test_one_503_at_any_point_does_not_end_a_download(mirror, request_number):
     mirror.failures = {request_number: 503}
     assert find_file("owner/tiny", WEIGHT_FILES).read_bytes() == b"flax"
     assert len(mirror.requests) > 4
+
+
+def test_an_optional_file_is_absent_only_if_the_hub_says_so(mirror):
+    assert find_optional_file("owner/tiny", "config.json").read_bytes() == b"{}"
+    assert find_optional_file("owner/tiny", "tokenizer_config.json") is None
+    mirror.failures = dict.fromkeys(range(100), 503)
+    with pytest.raises(UserError, match="Could not reach"):
+        find_optional_file("owner/tiny", "tokenizer_config.json")
 
 
 def test_a_check_downloads_nothing(mirror):
