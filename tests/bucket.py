@@ -34,12 +34,14 @@ class Bucket:
     refused: list[str] = dataclasses.field(default_factory=list)  # Copies (so renames), composes (so appends), others.
     read_only: bool = False
     chunks_to_fail: int = 0  # Each fails one request in the middle of an upload.
+    answers_to_lose: int = 0  # Each stores an object, and then reports a failure.
     writes: list[tuple[str, float]] = dataclasses.field(default_factory=list)  # Each object stored, and when.
 
-    def python(self, code: str) -> subprocess.Popen[str]:
+    @contextlib.contextmanager
+    def python(self, code: str) -> Iterator[subprocess.Popen[str]]:
         """Starts `code` in a new process, where `run` is a folder of the bucket. It may wait with `input()`."""
         opening = f"from hrn_jax import files\nrun = files.Path('{self.url}/run')\n"
-        return subprocess.Popen(
+        with subprocess.Popen(
             [sys.executable, "-u", "-c", opening + textwrap.dedent(code)],
             cwd=Path(__file__).parents[1],
             env={**os.environ, **self.env, "JAX_PLATFORMS": "cpu"},
@@ -47,7 +49,11 @@ class Bucket:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
-        )
+        ) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
 
     def run(self, code: str) -> subprocess.CompletedProcess[str]:
         with self.python(code) as process:
@@ -269,4 +275,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.bucket.objects[name] = content
         self.server.bucket.writes.append((name, time.monotonic()))
         self.server.generations[name] = next(self.server.numbers)
+        if self.server.bucket.answers_to_lose:
+            self.server.bucket.answers_to_lose -= 1
+            return _error(503, "The service is unavailable.")
         return _json(self._describe(name))
