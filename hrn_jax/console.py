@@ -1,16 +1,24 @@
 """What every command shares: results on standard output, logs on standard error, mistakes as one message."""
 
+import collections
+import contextlib
 import logging
 import os
+import signal
 import sys
+import traceback
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from typing import NoReturn, TypeVar
 
 from rich.console import Console
+from rich.markup import escape
 from rich.progress import Progress
 
 from hrn_jax.errors import UserError
+from hrn_jax.files import PathLike, is_disk_full, resolve_path
+from hrn_jax.growing_file import GrowingFile
+from hrn_jax.interrupts import Interrupts
 
 T = TypeVar("T")
 
@@ -19,44 +27,110 @@ results = Console(markup=False, emoji=False, highlight=False)
 progress = Console(markup=False, emoji=False, highlight=False, stderr=True)
 log = logging.getLogger("hrn_jax")
 
+# When one of Orbax's reads or writes fails it abandons the rest, and each would be reported at length.
+_NOT_SHOWN = ("absl", "asyncio", "gcsfs", "urllib3", "unraisable")
+
 
 def printable(text: str) -> str:
     """A user's text with control and formatting characters spelled out, so that it cannot steer a terminal."""
     return "".join(ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cf", "Cs") else char for char in text)
 
 
-class _AboveProgressBars(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        prefix = "warning: " if record.levelno >= logging.WARNING else ""
-        progress.print(prefix + record.getMessage(), soft_wrap=True)
+def printable_lines(message: str) -> str:
+    """The same for a message of ours that may quote a user's text, and has line breaks of its own."""
+    return "\n".join(map(printable, message.split("\n")))
 
 
 def counting(items: Iterable[T], title: str, total: int | None) -> Iterator[T]:
     """Shows a progress bar in a terminal, and leaves standard output to the caller."""
     shown = progress.is_terminal and total != 1
     with Progress(console=progress, transient=True, redirect_stdout=results.is_terminal, disable=not shown) as bar:
-        yield from bar.track(items, total=total, description=title)
+        yield from bar.track(items, total=total, description=escape(printable(title)))
 
 
-def _set_up_logging() -> None:
-    handler = _AboveProgressBars()
-    # When one of Orbax's reads or writes fails it abandons the rest, and each would be reported at length.
-    handler.addFilter(lambda record: record.name not in ("absl", "asyncio"))
-    sys.unraisablehook = lambda _: None
-    logging.getLogger().addHandler(handler)
-    log.setLevel(logging.INFO)
+class _AboveProgressBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.name.partition(".")[0] not in _NOT_SHOWN:
+            prefix = "warning: " if record.levelno >= logging.WARNING else ""
+            progress.print(prefix + printable_lines(record.getMessage()), soft_wrap=True)
 
 
-def run_command(main: Callable[[], int | None]) -> NoReturn:
+class _LibraryMessages(logging.Handler):
+    """Keeps the latest of what libraries log until there is a file for it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+        self.waiting: collections.deque[bytes] = collections.deque(maxlen=1000)
+        self.write: Callable[[bytes], None] = self.waiting.append
+        self.addFilter(lambda record: record.name != log.name)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            self.write(printable_lines(self.format(record)).encode() + b"\n")
+        except Exception:  # A library's malformed message must not end a run.
+            self.handleError(record)
+
+
+_library_messages = _LibraryMessages()
+_interrupts = Interrupts()
+
+
+@contextlib.contextmanager
+def library_log(path: PathLike) -> Iterator[None]:
+    """Adds to `path` what libraries have logged since the command began, and what they log until the block ends."""
+    path = resolve_path(path)
+    with contextlib.closing(GrowingFile(path, path.read_bytes() if path.exists() else b"")) as file:
+        _library_messages.write = file.append
+        try:
+            while _library_messages.waiting:
+                file.append(_library_messages.waiting.popleft())
+            yield
+        finally:
+            _library_messages.write = _library_messages.waiting.append
+
+
+def _log_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
+    if issubclass(unraisable.exc_type, KeyboardInterrupt):
+        _interrupts.raise_again()
+    else:
+        message = unraisable.err_msg or "Exception ignored in"
+        logging.getLogger("unraisable").error("%s %r", message, unraisable.object, exc_info=unraisable.exc_value)
+
+
+def run_command(main: Callable[[], int | None], *, sigterm_status: int = 128 + signal.SIGTERM) -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    _set_up_logging()
+    logging.getLogger().addHandler(_AboveProgressBars())
+    logging.getLogger().addHandler(_library_messages)
+    log.setLevel(logging.INFO)
+    sys.unraisablehook = _log_unraisable
     try:
-        sys.exit(main())
-    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        _interrupts.listen(sigterm_status)
+        status = main()
+        sys.stdout.flush()  # Here, where a full disk or a closed pipe gets its message.
+    except (Exception, KeyboardInterrupt) as error:
+        status = report_failure(error)
+        if _interrupts.status:  # Python's own exit would wait for threads, or crash in a half-imported library.
+            os._exit(status)
+    sys.exit(status)
+
+
+def report_failure(error: BaseException) -> int:
+    """Tells the user why the command ends, and gives its exit status."""
+    try:
+        sys.stdout.flush()
+    except OSError:  # Python would try again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(141)
-    except (UserError, OSError) as error:
-        sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    if _interrupts.status or isinstance(error, KeyboardInterrupt):  # A library may have turned it into any error.
+        return _interrupts.status or 128 + signal.SIGINT
+    if isinstance(error, BrokenPipeError):  # The reader, such as `head`, has seen enough.
+        return 128 + signal.SIGPIPE
+    if is_disk_full(error) and not isinstance(error, UserError):
+        message = f"error: {error}. Free some space, then run the same command again."
+    elif isinstance(error, UserError | OSError):
+        message = f"error: {error}"
+    else:
+        message = "".join(traceback.format_exception(error)).rstrip()
+    print(printable_lines(message), file=sys.stderr, flush=True)
+    return 1
