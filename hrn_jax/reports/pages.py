@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Sequence
 from importlib import resources
 from typing import Any
 
@@ -9,11 +10,11 @@ import jinja2
 from markupsafe import Markup
 
 from hrn_jax.files import PathLike, atomic_write
-from hrn_jax.reports.wording import KINDS_IN_CHINESE
+from hrn_jax.reports.wording import KINDS_IN_CHINESE, share
 
 
-def write_page(path: PathLike, name: str, **context: Any) -> None:
-    """Streams templates/NAME.html to `path`, with NAME.css and any NAME.js inside it."""
+def write_page(path: PathLike, name: str, *, scripts: Sequence[str] = (), **context: Any) -> None:
+    """Streams templates/NAME.html to `path`, with NAME.css, NAME.js and the `scripts` that it needs inside it."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("hrn_jax.reports"),
         autoescape=True,
@@ -23,7 +24,7 @@ def write_page(path: PathLike, name: str, **context: Any) -> None:
     )
     # Chinese is half the size unescaped. `tojson` still escapes < and &.
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
-    script = _asset(f"{name}.js")
+    script = Markup("\n").join(_asset(f"{part}.js") for part in ("page", *scripts, name))
     chunks = environment.get_template(f"{name}.html").generate(
         style=_asset("page.css") + _asset(f"{name}.css"),
         script=script,
@@ -35,6 +36,11 @@ def write_page(path: PathLike, name: str, **context: Any) -> None:
         file.writelines(chunk.encode(errors="replace") for chunk in chunks)
 
 
+def confidence_view(confidence: float | None) -> dict[str, Any] | None:
+    """A confidence as a number to sort by and as text to show."""
+    return None if confidence is None else {"value": float(confidence), "text": share(confidence)}
+
+
 def _asset(name: str) -> Markup:
     file = resources.files("hrn_jax.reports") / "templates" / name
-    return Markup(file.read_text(encoding="utf-8") if file.is_file() else "")
+    return Markup(file.read_text(encoding="utf-8"))

@@ -2,6 +2,8 @@ import shutil
 
 import pytest
 
+from hrn_jax.reports.prediction_page import write_prediction_page
+
 
 @pytest.fixture(scope="module")
 def browser():
@@ -23,12 +25,22 @@ def open_page(browser):
     page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
     page.on("request", lambda request: requested.append(request.url))
 
-    def open_file(path):
+    def open_file(path, link=""):
         opened.append(path.as_uri())
-        page.goto(path.as_uri())
+        page.goto("about:blank")
+        page.goto(path.as_uri() + link)
         return page
 
     yield open_file
     page.close()
     assert problems == []
-    assert [url for url in requested if not url.startswith("data:")] == opened
+    assert {url for url in requested if not url.startswith("data:")} == set(opened)
+
+
+@pytest.fixture
+def show_predictions(tmp_path, open_page):
+    def write_and_open(items, link="", **options):
+        write_prediction_page(tmp_path / "page.html", items, **options)
+        return open_page(tmp_path / "page.html", link)
+
+    return write_and_open

@@ -1,8 +1,10 @@
 import pytest
+from playwright.sync_api import expect
 from sklearn.metrics import confusion_matrix, f1_score
 
-from hrn_jax.cases.case import Case, Defendant
+from hrn_jax.cases.case import Case, Defendant, Judgment
 from hrn_jax.cases.prediction import DefendantPrediction, Prediction
+from hrn_jax.cases.terms import Term
 from hrn_jax.reports.evaluation_page import write_evaluation_page
 from hrn_jax.scoring.evaluation import evaluate
 from tests.scoring.samples import answer_to, charged, gold_case, noisy_predictions, random_cases
@@ -12,9 +14,9 @@ SCRIPT = "<script>alert(1)</script>"
 
 @pytest.fixture
 def show(tmp_path, open_page):
-    def write_and_open(cases, predictions, **options):
+    def write_and_open(cases, predictions, link="", **options):
         write_evaluation_page(tmp_path / "page.html", cases, predictions, evaluate(cases, predictions), **options)
-        return open_page(tmp_path / "page.html")
+        return open_page(tmp_path / "page.html", link)
 
     return write_and_open
 
@@ -35,7 +37,7 @@ def test_figures_match_scikit_learn_and_the_plots_draw(show):
     matrix = [[int(cell or 0) for cell in row[1:]] for row in cells(page, ".matrix tr")[1:]]
     assert matrix == confusion_matrix(gold, predicted, labels=range(11)).tolist()
     f1 = [row[-1] for row in cells(page, "#per-label section:last-child tbody tr")]
-    assert f1 == [f"{100 * value:.2f}" for value in f1_score(gold, predicted, average=None)]
+    assert f1 == [f"{100 * value:.2f}" for value in sorted(f1_score(gold, predicted, average=None))]
     assert page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth > 0)") == [True] * 3
 
 
@@ -47,13 +49,62 @@ def test_mistakes_are_ranked_and_markup_stays_text(show):
     page = show([case], [prediction, Prediction("unknown" + SCRIPT, ())], note=SCRIPT)
     assert cells(page, "#confused-charges tbody tr") == [["盗窃罪", SCRIPT, "2"], ["盗窃罪", "诈骗罪", "1"]]
     assert page.locator("summary [lang]").all_text_contents() == [names[1], "甲", "丁"]
-    page.locator("summary").last.click()
+    page.locator("summary b").last.click()
     assert page.locator("details .fact").last.inner_text() == case.fact
     assert "unknown" + SCRIPT in page.locator("#scores .warning").inner_text()
-    assert page.locator("script").count() == 0
+    assert page.locator("script:not([type])").count() == 1
 
 
 def test_another_systems_charges_alone(show):
     page = show([gold_case(0, [charged("盗窃罪")] * 2)], [answer_to(0, [charged("盗窃罪")])])
     assert cells(page, "#scores tbody tr") == [["charges 罪名", "2", "50.00", "100.00", "50.00", "66.67"]]
-    assert page.locator("img, #mistakes, #term-confusion").count() == 0
+    assert page.locator("img, #term-confusion").count() == 0
+    assert page.inner_text("summary") == "李某 · id 0 Missing from the predictions."
+
+
+def test_every_mistake_can_be_found_by_id(show):
+    cases = [gold_case(f"case-{index}", [charged("盗窃罪")] * 2) for index in range(30)]
+    predictions = [answer_to(case.id, [charged("盗窃罪"), charged("诈骗罪")]) for case in cases]
+    predictions[2] = answer_to("case-2", [charged("盗窃罪")] * 2)
+    page = show(cases, predictions, "#case-29")
+    expect(page.locator("summary")).to_be_in_viewport()
+    for query, ids, count in [
+        ("ＣＡＳＥ－１", ["case-1"], "1 of 29 mistakes"),
+        ("case-2", [], "0 of 29 mistakes: that case has none."),
+        ("other", [], "0 of 29 mistakes: nothing matches “other”."),
+        ("李某、诈骗", [case.id for case in cases[:21] if case.id != "case-2"], "29 of 29 mistakes"),
+    ]:
+        page.fill("#search", query)
+        assert (page.locator("summary a").all_text_contents(), page.inner_text("#count")) == (ids, count)
+    page.click("#more")
+    assert page.locator("summary").count() == 29 and page.is_hidden("#more")
+
+
+def test_labels_sort_by_any_column(show):
+    cases = random_cases(60)
+    page = show(cases, noisy_predictions(cases))
+    table = "#per-label section:last-child"
+    rows = cells(page, f"{table} tbody tr")
+    for heading, column, reverse in [("F1", 4, True), ("defendants", 1, False), ("label", 0, False)]:
+        page.locator(table).get_by_role("button", name=heading).click()
+        now = cells(page, f"{table} tbody tr")
+        values = [float(row[column].split(":")[0]) for row in now]
+        assert values == sorted(values, reverse=reverse) and sorted(now) == sorted(rows)
+
+
+def test_one_confusion_shows_beside_a_full_diagonal(show):
+    short, long = Judgment(term=Term("detention", 3)), Judgment(term=Term("imprisonment", 18))
+    cases = [gold_case(index, [short]) for index in range(300)]
+    page = show(cases, [answer_to(index, [short if index else long]) for index in range(300)])
+    colour = page.locator(".matrix .wrong", has_text="1").evaluate("cell => getComputedStyle(cell).backgroundColor")
+    assert float(colour.rstrip(")").split(",")[3]) > 0.5
+    assert page.locator("#scores li", has_text="every defendant").inner_text().count("term") == 1
+
+
+@pytest.mark.parametrize("width", [320, 390])
+def test_no_column_is_off_a_phones_screen(show, width):
+    cases = random_cases(60)
+    page = show(cases, noisy_predictions(cases))
+    page.set_viewport_size({"width": width, "height": 700})
+    edges = page.locator("th, td").evaluate_all("cells => cells.map(cell => cell.getBoundingClientRect().right)")
+    assert max(edges) <= width == page.evaluate("document.documentElement.scrollWidth")

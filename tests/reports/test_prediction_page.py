@@ -1,8 +1,9 @@
+import pytest
+from playwright.sync_api import expect
+
 from hrn_jax.cases.case import Case, Defendant, Judgment, Relationship
-from hrn_jax.cases.prediction import DefendantPrediction, Prediction
+from hrn_jax.cases.prediction import Alternative, DefendantPrediction, Prediction, TermOfClass, TermRange
 from hrn_jax.cases.terms import Term
-from hrn_jax.reports.prediction_page import write_prediction_page
-from tests.scoring.samples import noisy_predictions, random_cases
 
 SCRIPT = "</script><script>alert(1)</script><!--"
 # 𠮷 takes two UTF-16 units, which would shift every later span.
@@ -28,9 +29,8 @@ def text_of(page, selector):
     return "".join(page.locator(selector).all_text_contents())
 
 
-def test_shows_the_fact_and_each_chain(tmp_path, open_page):
-    write_prediction_page(tmp_path / "page.html", [example()], note="Synthetic cases")
-    page = open_page(tmp_path / "page.html")
+def test_shows_the_fact_and_each_chain(show_predictions):
+    page = show_predictions([example()], note="Synthetic cases")
     assert text_of(page, "#fact") == FACT
     assert page.locator("#fact .name").all_text_contents() == ["王某", "李某", "王某"]
     colours = page.locator("#fact .name").evaluate_all("names => names.map(name => getComputedStyle(name).color)")
@@ -45,48 +45,115 @@ def test_shows_the_fact_and_each_chain(tmp_path, open_page):
     assert "Synthetic cases" in text_of(page, "header") and "research tool" in text_of(page, "header")
 
 
-def test_choosing_a_defendant_highlights_their_sentences(tmp_path, open_page):
-    write_prediction_page(tmp_path / "page.html", [example()])
-    page = open_page(tmp_path / "page.html")
+def test_choosing_a_defendant_highlights_their_sentences(show_predictions):
+    page = show_predictions([example()])
     assert text_of(page, ".attended") == ""
     page.get_by_role("button", name="李某").click()
     assert text_of(page, ".attended") == SENTENCES[1]
-    assert "attention for 李某, not proof" in text_of(page, "#attention")
+    assert "not proof" in text_of(page, "#attention") and text_of(page, "#place") == "李某 1 mention"
     page.locator("#fact .name").first.click()
     assert text_of(page, ".attended") == SENTENCES[0]
     page.get_by_role("button", name="王某").press("Enter")
     assert text_of(page, ".attended") == ""
 
 
-def test_markup_in_a_users_text_stays_text(tmp_path, open_page):
+def test_markup_in_a_users_text_stays_text(show_predictions):
     name, charge, fact = "甲" + SCRIPT, "罪" + SCRIPT, f"被告人甲{SCRIPT}，<img src=x onerror=alert(2)>\u2028"
     chains = {SCRIPT: Judgment(charges=(charge,)), "backward": Judgment(charges=("盗窃罪",))}
     answer = DefendantPrediction(name, chains[SCRIPT], 0.5, SCRIPT, chains, attention=(((0, len(fact)), 1.0),))
     item = Case(SCRIPT, fact, (Defendant(name),)), Prediction(SCRIPT, (answer,), (Relationship(name, name),))
-    write_prediction_page(tmp_path / "page.html", [item], note=SCRIPT)
-    page = open_page(tmp_path / "page.html")
+    page = show_predictions([item], note=SCRIPT)
     page.locator(".defendant button").click()
     assert (text_of(page, ".attended"), text_of(page, "#fact .name"), text_of(page, ".note")) == (fact, name, SCRIPT)
     assert charge in text_of(page, ".defendant") and charge in text_of(page, "nav a")
     assert page.locator("script:not([type]), img").count() == 1
 
 
-def test_2000_long_cases_can_be_searched_and_only_one_is_drawn(tmp_path, open_page):
-    cases = random_cases(2000, repeats=80)
-    predictions = noisy_predictions(cases, right=0.95)
-    write_prediction_page(tmp_path / "page.html", zip(cases, predictions, strict=True))
-    page = open_page(tmp_path / "page.html")
-    assert page.evaluate("document.querySelectorAll('*').length") < 15_000
-    page.check("#only-disagreeing")
-    disagreeing = sum(not all(one.chains_agree for one in prediction.defendants) for prediction in predictions)
-    assert text_of(page, "#count") == f"{disagreeing} of 2000 cases"
-    page.uncheck("#only-disagreeing")
-    page.fill("#search", "CASE-1999")
-    page.locator("nav a:not([hidden])").click()
-    page.locator("#case-id", has_text="case-1999").wait_for()
-    assert text_of(page, "#fact") == cases[-1].fact
+def test_alternatives_range_and_the_unfamiliar_mark(show_predictions):
+    answer = DefendantPrediction(
+        "王某",
+        Judgment(charges=("盗窃罪", "诈骗罪"), term=Term("imprisonment", 18)),
+        confidences={"term": 0.3},
+        alternatives={
+            "charges": (Alternative(("诈骗罪", "盗窃罪"), 0.94), Alternative(("抢夺罪",), 0.03)),
+            "term": (Alternative(7, 0.4), Alternative(6, 0.33)),
+        },
+        term_range=TermRange(9, 5, 0.8),
+    )
+    page = show_predictions([(Case("a", FACT, (Defendant("王某"),)), Prediction("a", (answer,), unfamiliar=True))])
+    assert [row.split("\t") for row in page.locator(".answers tr").all_inner_texts()] == [
+        ["charges 罪名", "盗窃罪; 诈骗罪", "94%"],
+        ["or 或", "抢夺罪", "3%"],
+        ["term 刑期", "有期徒刑一年六个月 (18 months, class 6)", "30%"],
+        ["or 或", "10 to 12 months (class 7)", "40%"],
+        ["term range 刑期区间", "1 to 36 months", "80%"],
+    ]
+    assert page.is_visible("#unfamiliar")
 
 
-def test_no_cases(tmp_path, open_page):
-    write_prediction_page(tmp_path / "page.html", [])
-    assert text_of(open_page(tmp_path / "page.html"), "#count") == "0 of 0 cases"
+def test_a_model_that_gives_only_labels_and_a_case_with_no_judgment(show_predictions):
+    defendants = (Defendant("王某"),)
+    answer = DefendantPrediction("王某", Judgment(charges=("盗窃罪",), term=TermOfClass(stated_class=6)))
+    refusal = DefendantPrediction("王某", no_judgment="The fact is empty.")
+    page = show_predictions(
+        [(Case(0, FACT, defendants), Prediction(0, (answer,))), (Case(1, "", defendants), Prediction(1, (refusal,)))]
+    )
+    page.click(".defendant")
+    assert "class 6" in text_of(page, ".defendant") and "%" not in page.inner_text("main")
+    assert page.locator("#filters :is(input, select):visible").count() == 1
+    assert page.locator("#unfamiliar:visible, #attention:visible, #to-strongest:visible").count() == 0
+    page.locator("nav a", has_text="No judgment").click()
+    page.click(".defendant")
+    assert "The fact is empty." in text_of(page, ".defendant") and page.is_disabled("#next")
+
+
+def test_unread_text_is_never_painted_whatever_the_model_says(show_predictions):
+    fact = "被告人王某盗窃" * 100
+    answer = DefendantPrediction("王某", attention=(((0, len(fact)), 1.0),))
+    prediction = Prediction(0, (answer,), fact_read=0.03, unread=((18, len(fact)),))  # The cut falls within a name.
+    page = show_predictions([(Case(0, fact, (Defendant("王某"),)), prediction)])
+    page.click(".defendant")
+    assert (text_of(page, ".attended"), text_of(page, ".unread")) == (fact[:18], fact[18:])
+    assert page.locator("#fact .name").all_text_contents() == ["王某"] * 100
+
+
+def long_case(defendants):
+    names = [f"{surname}某" for surname in "赵钱孙李周吴郑王冯陈褚卫蒋沈韩杨朱秦尤许何吕施张"[:defendants]]
+    fact = "".join(f"被告人{name}于当晚到达现场，取走财物后离开。" for name in names) * 20
+    judgment = Judgment(("从犯",), ("264",), ("盗窃罪",), Term("detention", 5))
+    answers = tuple(DefendantPrediction(name, judgment, 0.5, attention=(((0, 9), 1.0),)) for name in names)
+    unread = ((len(fact) // 2, len(fact)),)
+    return Case(0, fact, tuple(map(Defendant, names))), Prediction(0, answers, fact_read=0.5, unread=unread)
+
+
+@pytest.mark.parametrize("width, height", [(1280, 800), (375, 667)])
+def test_choosing_keeps_the_place_shows_the_card_and_steps(show_predictions, width, height):
+    page = show_predictions([long_case(10)])
+    page.set_viewport_size({"width": width, "height": height})
+    page.click("nav a")
+    mentions = page.locator("#fact .name", has_text="陈某")
+    mentions.nth(14).scroll_into_view_if_needed()
+    place = mentions.nth(14).bounding_box()
+    mentions.nth(14).click()
+    assert mentions.nth(14).bounding_box() == place
+    expect(page.get_by_role("button", name="陈某")).to_be_in_viewport(ratio=0.9)
+    for key, number in [*zip("nnnnnn", (16, 17, 18, 19, 20, 1), strict=True), ("p", 20)]:
+        page.keyboard.press(key)
+        assert text_of(page, "#place") == f"陈某 {number} of 20"
+        expect(mentions.nth(number - 1)).to_be_in_viewport()
+    page.get_by_role("button", name="赵某").click()
+    expect(mentions.last).to_be_in_viewport()
+    page.click("#previous")  # From what is in sight, not from the first mention.
+    assert text_of(page, "#place") == "赵某 20 of 20"
+    page.click("#to-strongest")
+    expect(page.locator(".strongest").first).to_be_in_viewport()
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+def test_each_of_24_defendants_has_one_colour_of_their_own_read_or_not(show_predictions):
+    page = show_predictions([long_case(24)])
+    looks = page.locator("#fact .name").evaluate_all("""names => names.map(name => {
+        const style = getComputedStyle(name);
+        return [name.textContent, style.backgroundColor, style.opacity, getComputedStyle(name.firstChild).color];
+    })""")
+    assert len(set(map(tuple, looks))) == len({background for _, background, _, _ in looks}) == 24

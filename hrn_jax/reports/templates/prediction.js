@@ -1,166 +1,138 @@
-"use strict";
-// Users' text only ever enters the page as text nodes.
+// The list of cases: filtering it, sorting it, and opening the case that a link names.
 
-const byId = (id) => document.getElementById(id);
-const CHINESE = JSON.parse(byId("chinese").textContent);
-const CHAINS_IN_CHINESE = new Map([["forward", "正向"], ["backward", "反向"]]);
-const OUTCOME_KINDS = ["articles", "charges", "term"];
-const HUES = [215, 165, 285, 20, 330, 190, 100, 250, 0, 135]; // No yellow, which marks attention.
-const FAINTEST = 0.15; // Of the strongest sentence's attention. Below it, everything would be tinted.
-const links = [...document.querySelectorAll("nav a")];
-let shown = null; // The case on screen.
-let chosen = null; // The index of its chosen defendant.
+const list = document.querySelector("nav"), filters = byId("filters");
+const cases = [...list.querySelectorAll("a")].map((link, index) => ({
+  link,
+  number: index + 1,
+  id: link.querySelector("b").textContent,
+  text: folded([...link.querySelectorAll("b, span")].map((part) => part.textContent).concat(link.dataset.simplified).join(" ")),
+  confidence: Number(link.dataset.confidence ?? -1), // Nothing is more doubtful than no answer.
+  json: link.nextElementSibling,
+}));
+const ORDERS = {
+  file: (a, b) => a.number - b.number,
+  doubtful: (a, b) => a.confidence - b.confidence,
+  sure: (a, b) => b.confidence - a.confidence,
+};
+let order = "file";
+let sorted = cases;
+let listed = cases; // Those that pass the filters, in order.
+let opened = null;
+let tabStop = null;
 
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  if (className) node.className = className;
-  node.append(...children);
-  return node;
-}
+// Filtering and sorting
 
-function bilingual(english, chinese = "") {
-  return [english, " ", Object.assign(element("span", "", chinese), { lang: "zh-CN" })];
-}
-
-function coloured(node, defendant) {
-  node.style.setProperty("--hue", HUES.at(defendant % HUES.length));
-  return node;
-}
-
-// The fact
-
-function drawFact() {
-  const characters = Array.from(shown.fact); // Spans count code points, as Python does.
-  const attention = chosen === null ? [] : shown.defendants[chosen].attention;
-  const strongest = attention.reduce((most, [, , weight]) => Math.max(most, weight), 0);
-  const attended = attention.filter(([, , weight]) => weight > FAINTEST * strongest);
-  const layers = [shown.mentions, shown.unread, attended].map((spans) => spanAtEachPosition(spans, characters.length));
-  const pieces = document.createDocumentFragment();
-  for (let start = 0, end = 1; start < characters.length; start = end++) {
-    while (end < characters.length && layers.every((layer) => layer[end] === layer[start])) end++;
-    const [mention, unread, sentence] = layers.map((layer) => layer[start]);
-    const text = characters.slice(start, end).join("");
-    const piece = element("span", unread ? "unread" : "", mention ? mentionOf(mention[2], text) : text);
-    if (sentence) markAttended(piece, sentence[2], strongest);
-    pieces.append(piece);
+function updateList() {
+  if (order !== byId("sort").value) {
+    order = byId("sort").value;
+    sorted = [...cases].sort(ORDERS[order]);
+    list.replaceChildren(); // Far quicker than taking the links out one by one.
+    for (const { link } of sorted) list.append(link);
   }
-  byId("fact").replaceChildren(pieces);
-}
-
-function spanAtEachPosition(spans, length) {
-  const positions = new Array(length).fill(null);
-  for (const span of spans) positions.fill(span, span[0], span[1]);
-  return positions;
-}
-
-function mentionOf(defendant, text) {
-  const mention = coloured(element("span", defendant === chosen ? "name chosen" : "name", text), defendant);
-  mention.onclick = () => choose(defendant);
-  return mention;
-}
-
-function markAttended(piece, weight, strongest) {
-  piece.classList.add("attended");
-  piece.classList.toggle("strongest", weight === strongest);
-  piece.style.setProperty("--attention", weight / strongest);
-  piece.title = `${(100 * weight).toFixed(1)}% of the attention`;
-}
-
-function attentionHint() {
-  if (!shown.defendants.some((defendant) => defendant.attention.length)) return [];
-  if (chosen === null) return bilingual("Choose a defendant to see where the decoder attended.", "点击被告人可查看注意力。");
-  const { name, attention } = shown.defendants[chosen];
-  if (!attention.length) return bilingual(`No attention was recorded for ${name}.`, "无注意力记录。");
-  return bilingual(`Yellow is the decoder's attention for ${name}, not proof.`, "黄色为模型注意力，并非证据。");
-}
-
-// The judgments
-
-function relationshipsCard() {
-  const name = (text) => coloured(element("span", "name", text), shown.names.indexOf(text));
-  const lines = shown.relationships.map(([helper, helped]) =>
-    element("p", "relationship", name(helper), " ", ...bilingual("helped", "帮助"), " ", name(helped)));
-  const heading = element("h2", "", ...bilingual("Who helped whom", CHINESE.relationships));
-  return element("div", "card", heading, ...(lines.length ? lines : [element("p", "hint", ...bilingual("Nobody", "无"))]));
-}
-
-function defendantCard(defendant, index) {
-  const heading = element("h3", "", element("button", "name", defendant.name), confidenceOf(defendant));
-  const card = coloured(element("article", "card defendant", heading, ...chainOf(defendant)), index);
-  card.onclick = () => choose(index);
-  return card;
-}
-
-function confidenceOf({ confidence }) {
-  if (confidence === null) return "";
-  const label = shown.calibrated ? bilingual("confidence", "置信度") : bilingual("uncalibrated confidence", "未校准置信度");
-  return element("span", "hint", ...label, " ", element("b", "", confidence));
-}
-
-function chainOf({ noJudgment, judgment, agreeing, disagreeing, chain }) {
-  if (noJudgment) return [element("p", "warning", ...bilingual("No judgment", "未作预测"), ": ", noJudgment)];
-  const kinds = Object.keys(judgment).filter((kind) => !(disagreeing.length && OUTCOME_KINDS.includes(kind)));
-  const table = element("table", "", element("tbody", "", ...kinds.map((kind) => labelRow(kind, [judgment[kind]]))));
-  if (disagreeing.length) return [table, sideBySide(disagreeing, chain)];
-  return agreeing.length ? [table, element("p", "hint", ...bilingual(`${agreeing.join(" and ")} agree`, "推理链一致"))] : [table];
-}
-
-function sideBySide(chains, winner) {
-  const headings = chains.map(([name]) =>
-    element("th", name === winner ? "won" : "", ...bilingual(name, CHAINS_IN_CHINESE.get(name)), name === winner ? " ✓ chosen" : ""));
-  const rows = OUTCOME_KINDS.filter((kind) => chains.some(([, judgment]) => kind in judgment))
-    .map((kind) => labelRow(kind, chains.map(([, judgment]) => judgment[kind] ?? "-")));
-  const head = element("thead", "", element("tr", "", element("th", ""), ...headings));
-  const caption = element("caption", "hint", ...bilingual("The chains disagree", "推理链不一致"));
-  return element("table", "chains", caption, head, element("tbody", "", ...rows));
-}
-
-function labelRow(kind, answers) {
-  const heading = element("th", "", ...bilingual(kind, CHINESE[kind]));
-  return element("tr", new Set(answers).size > 1 ? "differs" : "", heading, ...answers.map(answerCell));
-}
-
-function answerCell(text) {
-  const parts = text.split(/( \([^()]*\))/); // The odd ones are English glosses.
-  return element("td", "", ...parts.map((part, index) => (index % 2 ? element("small", "", part) : part)));
-}
-
-// Choosing
-
-function choose(defendant) {
-  chosen = defendant === chosen ? null : defendant;
-  document.querySelectorAll(".defendant button").forEach((button, index) => button.setAttribute("aria-pressed", index === chosen));
-  byId("attention").replaceChildren(...attentionHint());
-  drawFact();
-  const fact = byId("fact"), strongest = fact.querySelector(".strongest");
-  if (strongest) fact.scrollTop = strongest.offsetTop - fact.clientHeight / 3;
-}
-
-function showCase() {
-  const link = links[Number(location.hash.slice(1)) - 1] ?? links[0];
-  if (!link) return;
-  document.querySelector("[aria-current]")?.removeAttribute("aria-current");
-  link.setAttribute("aria-current", "true");
-  link.scrollIntoView({ block: "nearest" });
-  shown = JSON.parse(link.nextElementSibling.textContent);
-  byId("case-id").textContent = shown.id;
-  byId("unread").replaceChildren(...(shown.read ? bilingual(`The model read ${shown.read} of it; the rest is grey.`, "灰色部分未被读取。") : []));
-  byId("judgments").replaceChildren(...(shown.relationships ? [relationshipsCard()] : []), ...shown.defendants.map(defendantCard));
-  choose(null);
-  byId("fact").scrollTop = byId("judgments").scrollTop = 0;
-}
-
-function filterCases() {
-  const words = byId("search").value.toLowerCase().split(/\s+/);
-  const onlyDisagreeing = byId("only-disagreeing").checked;
-  for (const link of links) {
-    const text = link.textContent.toLowerCase();
-    link.hidden = !words.every((word) => text.includes(word)) || (onlyDisagreeing && !("disagree" in link.dataset));
+  const matches = matcher(byId("search").value);
+  const below = byId("confidence-below").value === "" ? Infinity : byId("confidence-below").value / 100;
+  const marks = ["disagreeing", "unfamiliar"].filter((mark) => byId(`only-${mark}`).checked);
+  for (const { link, text, confidence } of cases) {
+    link.hidden = !(matches(text) && confidence < below && marks.every((mark) => mark in link.dataset));
   }
-  byId("count").textContent = `${links.filter((link) => !link.hidden).length} of ${links.length} cases`;
+  listed = sorted.filter(({ link }) => !link.hidden);
+  byId("count").textContent = `${listed.length} of ${cases.length} cases`;
+  moveTabStop();
 }
 
-byId("search").oninput = byId("only-disagreeing").onchange = filterCases;
-window.onhashchange = showCase;
-filterCases();
-showCase();
+// The whole list is one stop for Tab. The arrow keys move within it.
+function moveTabStop() {
+  if (tabStop) tabStop.tabIndex = -1;
+  tabStop = (listed.includes(opened) ? opened : listed[0])?.link;
+  if (tabStop) tabStop.tabIndex = 0;
+}
+
+function hideIdleFilters() {
+  for (const control of filters.querySelectorAll("[data-needs]")) {
+    control.hidden = !list.querySelector(`[data-${control.dataset.needs}]`);
+  }
+}
+
+// Opening
+
+function openCase(entry, notice = []) {
+  opened?.link.removeAttribute("aria-current");
+  opened = entry;
+  byId("notice").replaceChildren(...notice);
+  byId("reading").hidden = byId("judgments").hidden = !entry;
+  if (entry) {
+    entry.link.setAttribute("aria-current", "true");
+    entry.link.scrollIntoView({ block: "nearest" });
+    showCase(JSON.parse(entry.json.textContent));
+  }
+  moveTabStop();
+  rememberForm(filters);
+}
+
+function caseWithId(id) {
+  return cases.find((entry) => entry.id === id) ?? cases.find((entry) => folded(entry.id) === folded(id));
+}
+
+function followLink() {
+  const { text, isId } = linkTarget();
+  if (!text) return openCase(cases[0]);
+  const numbered = !isId && /^\d+$/.test(text) ? cases[text - 1] : undefined;
+  const named = caseWithId(text);
+  const cameFromList = history.state !== null;
+  if (numbered && named && numbered !== named && !cameFromList) {
+    openCase(numbered, [`This is case number ${text} in the file. `, linkToId(text, `Open the case whose id is ${text}.`)]);
+  } else if (numbered || named) {
+    openCase(numbered ?? named);
+  } else {
+    const problem = `No case has the ${isId ? "id" : "id or number"} “${text}”. Choose one of the ${cases.length} in the list.`;
+    openCase(null, bilingual(problem, "未找到该案件。"));
+  }
+  byId("case").scrollIntoView({ block: "nearest" });
+}
+
+function goToCase(entry) {
+  if (entry !== opened) history.pushState(null, "", entry.link.hash);
+  openCase(entry);
+  byId("case").scrollIntoView({ block: "nearest" }); // On a phone it lies below the list.
+}
+
+function caseOf(link) {
+  return cases[link.hash.slice(1) - 1];
+}
+
+list.onclick = (event) => {
+  const link = event.target.closest("a");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  goToCase(caseOf(link));
+};
+
+list.onkeydown = (event) => {
+  const at = listed.findIndex(({ link }) => link === event.target);
+  const entry = listed[{ ArrowUp: at - 1, ArrowDown: at + 1, Home: 0, End: listed.length - 1 }[event.key]];
+  if (!entry) return;
+  event.preventDefault();
+  history.replaceState(null, "", entry.link.hash);
+  openCase(entry);
+  entry.link.focus();
+};
+
+byId("search").onkeydown = ({ key, isComposing }) => {
+  if (key !== "Enter" || isComposing) return;
+  const entry = caseWithId(byId("search").value) ?? listed[0];
+  if (entry) goToCase(entry);
+};
+
+filters.oninput = () => {
+  updateList();
+  list.scrollTop = 0;
+  rememberForm(filters);
+};
+filters.onsubmit = (event) => event.preventDefault();
+byId("skip").onclick = () => factPane.focus();
+window.onhashchange = followLink;
+
+hideIdleFilters();
+restoreForm(filters);
+updateList();
+followLink();
