@@ -1,20 +1,26 @@
 #!/usr/bin/env bash
 # Trains HRN and its five ablations one after another, then prints the table that compares them.
+# An ablation that removes nothing from the corpus, such as no_relationships where none are labelled, is skipped.
 # Ctrl-C saves and stops. The same command resumes, and trains no finished run again.
 #
 #   experiments.sh [OPTIONS] [-- OVERRIDES]
 #
-#   --config=CONFIG  a shipped config's name, or a file (default base)
-#   --seeds=0,1,2    default 0
-#   --root=DIR       holds one work directory per run, NAME-seedS (default runs/<config's name>-experiments)
-#   --dry-run        prepare the data, and list the runs with their steps and the disk they need
+#   --config=CONFIG   a shipped config's name, or a file (default base)
+#   --baselines       also train every baseline, on the same cases. One that fails does not stop the rest
+#   --baselines=LIST  or only these, such as linear,mamd,my_bert.py
+#   --seeds=0,1,2     default 0
+#   --root=DIR        holds one work directory per run, NAME-seedS (default runs/<config's name>-experiments)
+#   --dry-run         prepare the data, and list the runs with their steps and the disk they need
 #
-# OVERRIDES, such as --config.train.epochs=3, go to every run. Runs $PYTHON, else the checkout's .venv.
+# OVERRIDES, such as --config.train.epochs=3, go to HRN and its ablations. Baselines keep their own model, batch size
+# and learning rates. They take data.*, model.precision, model.classifier.*, and the train.* settings that say how long
+# to train and how often to validate, log and save. Runs $PYTHON, else the checkout's .venv.
 
 # shellcheck source-path=SCRIPTDIR source=common.sh
 source "$(dirname "$0")/common.sh"
 
-readonly VARIANTS=(hrn no_relationships no_circumstances no_forward no_backward no_chain)
+readonly ABLATIONS=(no_relationships no_circumstances no_forward no_backward no_chain)
+readonly BASELINES=linear,topjudge,mpbfn,ladan,neurjudge,mamd,bert,lawformer
 readonly ROW='%-28s %10s %10s %10s\n'
 
 # Runs `python -m hrn_jax.$1`. In the background, because bash would hold SIGTERM back until a foreground child ends.
@@ -30,14 +36,55 @@ hrn() {
     say "stopped. The same command resumes."
     exit "$SAVED_AND_STOPPED"
   fi
-  ((status == 0)) || { say "$1 failed with status $status." && exit "$status"; }
+  ((status == 0)) || { say "$1 failed with status $status." && return "$status"; }
 }
 
+is_baseline() { [[ ,$baseline_list, == *,"$1",* ]]; }
+
+run_name() { printf '%s\n' "$(basename -- "$1" .py)-seed$2"; }
+
+# train VARIANT SEED [FLAGS]
 train() {
-  local variant=${1%-seed*} seed=${1##*-seed} ablation=''
-  [[ $variant == hrn ]] || ablation=--ablation=$variant
-  hrn train --config="$config" ${ablation:+"$ablation"} --config.seed="$seed" --workdir="$root/$1" "${@:2}"
+  local flags=(--config="$config") own=(${overrides[@]+"${overrides[@]}"})
+  if is_baseline "$1"; then
+    flags=(--config="$1" --data_from="$config") own=(${baseline_overrides[@]+"${baseline_overrides[@]}"})
+  elif [[ $1 != hrn ]]; then
+    flags+=(--ablation="$1")
+  fi
+  hrn train "${flags[@]}" --config.seed="$2" --workdir="$root/$(run_name "$1" "$2")" ${own[@]+"${own[@]}"} "${@:3}"
 }
+
+suits_baselines() {
+  case $1 in
+    --config.data.* | --config.model.precision | --config.model.classifier.*) ;;
+    --config.train.epochs | --config.train.max_steps | --config.train.patience) ;;
+    --config.train.*_every | --config.train.save_minutes) ;;
+    --config.*) return 1 ;;
+  esac
+}
+
+choose_baseline_overrides() {
+  local override suits=true
+  for override; do
+    # A word that is no flag is the value of the flag before it.
+    if [[ $override == --* ]]; then suits_baselines "${override%%=*}" && suits=true || suits=false; fi
+    if $suits; then baseline_overrides+=("$override"); fi
+  done
+}
+
+choose_ablations() {
+  local ablation plan
+  for ablation in "${ABLATIONS[@]}"; do
+    plan=$(train "$ablation" "${seeds[0]}" --dry_run)
+    if [[ $plan =~ \"removes_nothing\":\ *true ]]; then
+      say "$ablation is skipped: it removes nothing from this corpus."
+    else
+      variants+=("$ablation")
+    fi
+  done
+}
+
+has_first_level() { [[ " ${variants[*]} " =~ \ no_(relationships|circumstances)\  ]]; }
 
 json_count() {
   [[ $2 =~ \"$1\":\ *([0-9]+) ]] || die "train --dry_run did not report $1."
@@ -50,33 +97,49 @@ print_row() { printf "$ROW" "$@"; }
 gigabytes() { awk -v bytes="$1" 'BEGIN { printf "%.2f GB", bytes / 1e9 }'; }
 
 list_runs() {
-  local run plan steps steps_done bytes all_steps=0 all_done=0 all_bytes=0 rows=()
-  for run in "${runs[@]}"; do
-    plan=$(train "$run" "$@" --dry_run)
-    steps=$(json_count steps "$plan")
-    steps_done=$(json_count steps_done "$plan")
-    bytes=$(json_count disk_bytes "$plan")
-    rows+=("$run" "$steps" "$steps_done" "$(gigabytes "$bytes")")
-    all_steps=$((all_steps + steps)) all_done=$((all_done + steps_done)) all_bytes=$((all_bytes + bytes))
+  local seed variant plan steps steps_done bytes all_steps=0 all_done=0 all_bytes=0 rows=()
+  for seed in "${seeds[@]}"; do
+    for variant in "${variants[@]}"; do
+      plan=$(train "$variant" "$seed" --dry_run)
+      steps=$(json_count steps "$plan")
+      steps_done=$(json_count steps_done "$plan")
+      bytes=$(json_count disk_bytes "$plan")
+      rows+=("$(run_name "$variant" "$seed")" "$steps" "$steps_done" "$(gigabytes "$bytes")")
+      all_steps=$((all_steps + steps)) all_done=$((all_done + steps_done)) all_bytes=$((all_bytes + bytes))
+    done
   done
   print_row run steps "done" disk "${rows[@]}" total "$all_steps" "$all_done" "$(gigabytes "$all_bytes")"
 }
 
+# Seed by seed, so that every variant has one result before any has two. Standard output is for the table alone.
 run_all() {
-  local run seed workdirs=()
-  for run in "${runs[@]}"; do
-    workdirs+=("$root/$run")
-    say "run ${#workdirs[@]} of ${#runs[@]}: $root/$run"
-    train "$run" "$@" >&2 # Standard output is for the table alone.
+  local seed variant run status count=0 workdirs=() failed=''
+  for seed in "${seeds[@]}"; do
+    for variant in "${variants[@]}"; do
+      run=$(run_name "$variant" "$seed") count=$((count + 1))
+      say "run $count of $((${#seeds[@]} * ${#variants[@]})): $root/$run"
+      if train "$variant" "$seed" >&2; then
+        workdirs+=("$root/$run")
+      else
+        status=$?
+        is_baseline "$variant" || exit "$status"
+        failed+=" $run"
+      fi
+    done
   done
-  for seed in "${seeds[@]}"; do hrn eval --workdir="$root/hrn-seed$seed" --gold_first_level >&2; done
+  if has_first_level; then
+    for seed in "${seeds[@]}"; do hrn eval --workdir="$root/hrn-seed$seed" --gold_first_level >&2; done
+  fi
   hrn compare "${workdirs[@]}"
+  [[ -z $failed ]] || die "the table lacks these runs, which failed:$failed"
 }
 
-config=base seed_list=0 root=''
+config=base baseline_list='' seed_list=0 root=''
 while (($#)); do
   case $1 in
     --config=*) config=${1#*=} ;;
+    --baselines) baseline_list=$BASELINES ;;
+    --baselines=?*) baseline_list=${1#*=} ;;
     --seeds=*) seed_list=${1#*=} ;;
     --root=*) root=${1#*=} ;;
     --dry-run) dry_run=true ;;
@@ -89,7 +152,7 @@ done
 
 for override; do
   case ${override%%=*} in
-    --config | --config.seed | --workdir | --ablation)
+    --config | --config.seed | --workdir | --ablation | --data_from)
       die "${override%%=*} is set for each run by this script. Use --config, --seeds or --root before --."
       ;;
   esac
@@ -97,13 +160,17 @@ done
 [[ $seed_list =~ ^[0-9]+(,[0-9]+)*$ ]] || die "--seeds takes whole numbers, such as --seeds=0,1,2."
 [[ -z $(tr , '\n' <<<"$seed_list" | sort -n | uniq -d) ]] || die "--seeds names a seed twice."
 IFS=, read -ra seeds <<<"$seed_list"
+IFS=, read -ra baselines <<<"$baseline_list"
+for baseline in ${baselines[@]+"${baselines[@]}"}; do
+  [[ ,$BASELINES, == *,"$baseline",* || ($baseline == *.py && -f $baseline) ]] ||
+    die "there is no baseline '$baseline'. Give config files, or some of $BASELINES."
+done
 python=$(find_python)
 root=${root:-runs/$(basename "$config" .py)-experiments}
 root=${root%/}
 
-# Seed by seed, so that every variant has one result before any has two.
-runs=()
-for seed in "${seeds[@]}"; do
-  for variant in "${VARIANTS[@]}"; do runs+=("$variant-seed$seed"); done
-done
-if $dry_run; then list_runs "$@"; else run_all "$@"; fi
+overrides=("$@") baseline_overrides=() variants=(hrn)
+choose_baseline_overrides "$@"
+choose_ablations
+variants+=(${baselines[@]+"${baselines[@]}"})
+if $dry_run; then list_runs; else run_all; fi
