@@ -10,12 +10,13 @@ from hrn_jax.cases.prediction import Prediction
 from hrn_jax.chain.tasks import FIRST_LEVEL
 from hrn_jax.console import counting, log, results, run_command
 from hrn_jax.errors import UserError
-from hrn_jax.files import Path, write_json
+from hrn_jax.files import Path, resolve_path, write_json
 from hrn_jax.flags import add_cluster_flags, add_precision_flag, check_outputs
-from hrn_jax.formats.prediction_files import read_predictions, write_predictions
+from hrn_jax.formats.prediction_files import read_predictions
 from hrn_jax.formats.readers import read_cases
 from hrn_jax.reports.tables import print_scores
 from hrn_jax.scoring.evaluation import evaluate
+from hrn_jax.storage.gold_first_level import final_weights_stamp, save_gold_first_level
 from hrn_jax.storage.workdir import Workdir, newest_workdir, read_log
 
 
@@ -26,7 +27,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error("--predictions goes with --cases, and loads no model")
     check_outputs([flags.json, flags.report], inputs=[flags.cases, flags.predictions])
     if flags.predictions:
-        _report(_labelled_cases(flags.cases), list(read_predictions(flags.predictions)), flags)
+        cases, predictions = _labelled_cases(flags.cases), list(read_predictions(flags.predictions))
+        _report(cases, predictions, flags, multiljp=flags.labels == "multiljp")
     else:
         _evaluate_model(flags)
 
@@ -37,6 +39,7 @@ def _evaluate_model(flags: argparse.Namespace) -> None:
     cases = _labelled_cases(workdir.cases(split) if split else flags.cases)
     if flags.gold_first_level and not set(Labels.of(cases).kinds) & set(FIRST_LEVEL):
         raise UserError("--gold_first_level needs cases that are labelled with relationships or circumstances.")
+    stamp = final_weights_stamp(workdir, split) if split and flags.gold_first_level else None
 
     from hrn_jax.hardware import cluster  # JAX is imported once the flags and cases are known to be good.
 
@@ -45,13 +48,19 @@ def _evaluate_model(flags: argparse.Namespace) -> None:
         predictor = hrn_jax.load(workdir.path, precision=flags.precision)
         stream = predictor.predict_many(cases, gold_first_level=flags.gold_first_level)
         predictions = list(counting(stream, "Predicting", len(cases)))
-        if cluster.is_main_process():
-            _report(cases, predictions, flags, workdir, dataset=predictor.spec.dataset if split else "files")
-            if split and flags.gold_first_level:  # For `compare`.
-                write_predictions(workdir.predictions(split, gold_first_level=True), predictions)
+        if not cluster.is_main_process():
+            return
+        # A model answers in its own corpus's labels, such as MultiLJP's merged drug charges, whatever cases it gets.
+        multiljp = (flags.labels or predictor.spec.dataset) == "multiljp"
+        note = "These are synthetic cases." if split and predictor.spec.dataset == "synthetic" else ""
+        _report(cases, predictions, flags, multiljp=multiljp, workdir=workdir, note=note)
+        if split and stamp:
+            save_gold_first_level(workdir, split, predictions, stamp)
+        elif split and flags.gold_first_level:
+            log.warning("The run has not finished, so these predictions are not saved for `compare`.")
 
 
-def _labelled_cases(path: Path | str) -> list[Case]:
+def _labelled_cases(path: Path) -> list[Case]:
     cases = list(read_cases(path))
     if not set(Labels.of(cases).kinds) & set(OUTCOME_KINDS):
         raise UserError(
@@ -64,11 +73,11 @@ def _report(
     cases: list[Case],
     predictions: list[Prediction],
     flags: argparse.Namespace,
+    *,
+    multiljp: bool,
     workdir: Workdir | None = None,
-    dataset: str = "files",
+    note: str = "",
 ) -> None:
-    multiljp = "multiljp" in (dataset, flags.labels)
-    note = "These are synthetic cases." if dataset == "synthetic" else ""
     scores = evaluate(cases, predictions, multiljp=multiljp)
     if note:
         results.print(note)
@@ -92,17 +101,25 @@ def _report(
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("hrn_jax.eval", description=__doc__)
-    parser.add_argument("--workdir", "--model", help="or an exported model; default: the newest run under runs/")
+    parser.add_argument(
+        "--workdir", "--model", type=resolve_path, help="or an exported model; default: the newest run under runs/"
+    )
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--split", choices=["valid", "test"], help="default: test if the run has one")
-    source.add_argument("--cases", metavar="FILE", help="labelled cases")
-    parser.add_argument("--predictions", metavar="FILE", help="score this file, from any system")
-    parser.add_argument("--labels", choices=["multiljp"], help="score over MultiLJP's fixed articles and charges")
+    source.add_argument("--cases", type=resolve_path, metavar="FILE", help="labelled cases")
+    parser.add_argument("--predictions", type=resolve_path, metavar="FILE", help="score this file, from any system")
+    parser.add_argument(
+        "--labels",
+        choices=["multiljp", "all"],
+        help="multiljp: its fixed articles and charges; the default for its models",
+    )
     parser.add_argument(
         "--gold_first_level", action="store_true", help="prompt with gold relationships and circumstances"
     )
-    parser.add_argument("--json", metavar="OUT.json", help="also write the scores")
-    parser.add_argument("--report", metavar="OUT.html", help="also write a page of tables, curves and mistakes")
+    parser.add_argument("--json", type=resolve_path, metavar="OUT.json", help="also write the scores")
+    parser.add_argument(
+        "--report", type=resolve_path, metavar="OUT.html", help="also write a page of tables, curves and mistakes"
+    )
     add_precision_flag(parser)
     add_cluster_flags(parser)
     return parser

@@ -2,12 +2,14 @@
 
 import re
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from hrn_jax import console
-from hrn_jax.reports.tables import KIND_TITLES, TextTable, counted, percent, print_table, printable
+from hrn_jax.console import printable
+from hrn_jax.reports.tables import KIND_TITLES, Bold, TextTable, counted, percent, print_table, term_rules_sentence
+from hrn_jax.scoring.authors_rule import compare_rules
 from hrn_jax.scoring.comparison import Comparison, Row
-from hrn_jax.scoring.metrics import METRICS
+from hrn_jax.scoring.metrics import AUTHORS_TERM, METRICS
 from hrn_jax.scoring.published import PUBLISHED
 from hrn_jax.scoring.significance import FEWEST_CASES, RESAMPLES, Difference, paired_bootstrap
 
@@ -40,28 +42,38 @@ def print_comparison(comparison: Comparison, table_format: str = "text") -> None
 
 def _tables(comparison: Comparison, kinds_per_table: Sequence[Sequence[str]]) -> Iterator[TextTable]:
     yield from (_score_table(comparison, kinds) for kinds in kinds_per_table)
-    if len(comparison.rows) > 1:
+    if _has_differences(comparison):
         yield from (_difference_table(comparison, kinds) for kinds in kinds_per_table)
 
 
 def _score_table(comparison: Comparison, kinds: Sequence[str]) -> TextTable:
-    rows = [
-        [row.title, str(len(row.runs)), *(cell for kind in kinds for cell in _mean_and_spread(row, kind))]
-        for row in comparison.rows
-    ]
+    columns = [column for kind in kinds for column in _score_columns(comparison.rows, kind)]
+    seeds = [*(str(len(row.runs)) for row in comparison.systems), _ABSENT]
+    rows = [list(cells) for cells in zip([row.title for row in comparison.rows], seeds, *columns, strict=True)]
     if _has_published(comparison):
         rows += _published_rows(kinds)
     covered = "; ".join(f"{KIND_TITLES[kind]}: {counted(comparison.defendants[kind], 'defendant')}" for kind in kinds)
-    cases = counted(comparison.cases, _CASES.get(comparison.dataset, "{} case").format(comparison.split))
+    cases = counted(len(comparison.cases), _CASES.get(comparison.dataset, "{} case").format(comparison.split))
     return TextTable(f"{cases}, % ({covered})", ["run", "seeds", *_columns(kinds, list(_METRIC_TITLES.values()))], rows)
 
 
-def _mean_and_spread(row: Row, kind: str) -> Iterator[str]:
-    summaries = [counts.summary() for counts in row.tallies(kind)]
+def _score_columns(rows: Sequence[Row], kind: str) -> Iterator[list[str]]:
+    summaries = [[counts.summary() for counts in row.tallies(kind)] for row in rows]
     for metric in METRICS:
-        values = [summary[metric] for summary in summaries]
-        spread = f"±{percent(statistics.stdev(values))}" if len(values) > 1 else ""
-        yield percent(statistics.mean(values)) + spread if values else _ABSENT
+        values = [[summary[metric] for summary in seeds] for seeds in summaries]
+        # Rounded as printed, so that equal figures are both bold. A row that was given gold labels does not compete.
+        competing = [
+            float(percent(statistics.mean(seeds))) if seeds and not row.gold_first_level else -1
+            for row, seeds in zip(rows, values, strict=True)
+        ]
+        best = max(0, *competing)
+        cells = map(_mean_and_spread, values)
+        yield [Bold(cell) if mean == best else cell for cell, mean in zip(cells, competing, strict=True)]
+
+
+def _mean_and_spread(values: Sequence[float]) -> str:
+    spread = f"±{percent(statistics.stdev(values))}" if len(values) > 1 else ""
+    return percent(statistics.mean(values)) + spread if values else _ABSENT
 
 
 def _published_rows(kinds: Sequence[str]) -> Iterator[list[str]]:
@@ -102,6 +114,10 @@ def _columns(kinds: Sequence[str], metrics: Sequence[str]) -> list[str]:
     return [f"{KIND_TITLES[kind]} {metric}" for kind in kinds for metric in metrics]
 
 
+def _has_differences(comparison: Comparison) -> bool:
+    return len(comparison.systems) > 1 or comparison.reference is comparison.commonest
+
+
 def _has_published(comparison: Comparison) -> bool:
     return comparison.dataset == "multiljp" and comparison.split == "test"
 
@@ -111,7 +127,14 @@ def _notes(comparison: Comparison) -> Iterator[str]:
         yield "These cases are synthetic: the figures say nothing about real ones."
     if any(len(row.runs) > 1 for row in comparison.rows):
         yield "Figures are the mean ± the standard deviation over seeds."
-    if len(comparison.rows) > 1:
+    counted_in = "training cases" if comparison.commonest.runs[0].experiment.commonest else "scored cases themselves"
+    yield f"The commonest label is counted in the {counted_in}."
+    if any(row.gold_first_level for row in comparison.rows):
+        yield "Gold level 1 is given the true relationships and circumstances, so it is never marked as the best."
+    yield from _unmatched_notes(comparison.systems)
+    if AUTHORS_TERM in comparison.defendants:
+        yield term_rules_sentence(compare_rules(one for case in comparison.cases for one in case.defendants)) + "."
+    if _has_differences(comparison):
         yield (
             f"p is from a two-sided paired bootstrap over cases ({RESAMPLES:,} resamples; needs {FEWEST_CASES} cases). "
             "It covers the choice of cases, not of seeds, and is not corrected for multiple comparisons."
@@ -120,12 +143,26 @@ def _notes(comparison: Comparison) -> Iterator[str]:
         yield "Published rows are quoted from Lyu et al. (2023), not run here. Their terms follow the authors' rule."
 
 
+def _unmatched_notes(rows: Sequence[Row]) -> Iterator[str]:
+    for row in rows:
+        if missing := max(run.missing_defendants for run in row.runs):
+            yield f"{row.title} gives no prediction for {counted(missing, 'defendant')}, counted as wrong."
+        if unknown := max(run.unknown_cases for run in row.runs):
+            yield f"{row.title} predicts {counted(unknown, 'other case')}, ignored."
+
+
+def _cells(cells: Sequence[str], escape: Callable[[str], str], bold: str) -> Iterator[str]:
+    return (bold % escape(cell) if isinstance(cell, Bold) else escape(cell) for cell in cells)
+
+
 def _markdown(tables: Sequence[TextTable], notes: Sequence[str]) -> Iterator[str]:
     def escape(text: str) -> str:
         return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", printable(text))
 
     for table in tables:
-        header, *rows = ("| " + " | ".join(map(escape, cells)) + " |" for cells in [table.header, *table.rows])
+        header, *rows = (
+            "| " + " | ".join(_cells(cells, escape, "**%s**")) + " |" for cells in [table.header, *table.rows]
+        )
         yield from (escape(table.title), "", header, "| --- |" + " ---: |" * (len(table.header) - 1), *rows, "")
     yield from (f"- {escape(note)}" for note in notes)
 
@@ -136,7 +173,9 @@ def _latex(tables: Sequence[TextTable], notes: Sequence[str]) -> Iterator[str]:
 
     yield r"% Needs \usepackage{booktabs,graphicx}."
     for table in tables:
-        header, *rows = (" & ".join(map(escape, cells)) + r" \\" for cells in [table.header, *table.rows])
+        header, *rows = (
+            " & ".join(_cells(cells, escape, r"\textbf{%s}")) + r" \\" for cells in [table.header, *table.rows]
+        )
         yield from (r"\begin{table*}", r"\centering", r"\resizebox{\linewidth}{!}{%")
         yield r"\begin{tabular}{l" + "r" * (len(table.header) - 1) + "}"
         yield from (r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}}")

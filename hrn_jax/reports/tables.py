@@ -1,6 +1,5 @@
 """The scores as tables and sentences, the same in the terminal and on the page."""
 
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ from rich.text import Text
 
 from hrn_jax import console
 from hrn_jax.cases.case import KINDS, OUTCOME_KINDS
+from hrn_jax.console import printable
 from hrn_jax.scoring.breakdowns import BREAKDOWNS
 from hrn_jax.scoring.metrics import AUTHORS_TERM, METRICS
 
@@ -132,11 +132,6 @@ def percent(fraction: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def printable(text: str) -> str:
-    """A user's text with control and formatting characters spelled out, so that it cannot steer a terminal."""
-    return "".join(ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cf", "Cs") else char for char in text)
 
 
 def _metric_row(title: str, score: Mapping[str, Any], metrics: Sequence[str]) -> list[str]:

@@ -7,7 +7,7 @@ from rich.table import Column, Table
 
 from hrn_jax import console
 from hrn_jax.cases.prediction import DefendantPrediction, Prediction
-from hrn_jax.reports.tables import printable
+from hrn_jax.console import printable
 from hrn_jax.reports.wording import describe, describe_answer, describe_range, share
 
 _LEAST_SHOWN = 0.05  # A runner-up that is less likely is only clutter.

@@ -1,27 +1,54 @@
+import dataclasses
+import os
 import re
 
 import numpy as np
 import pytest
 from markdown_it import MarkdownIt
+from rich.console import Console
+from sklearn.dummy import DummyClassifier
 
 from hrn_jax import compare
+from hrn_jax.cases.case import KINDS
+from hrn_jax.config_files import load_config
 from hrn_jax.errors import UserError
 from hrn_jax.files import write_json
 from hrn_jax.formats.prediction_files import write_predictions
 from hrn_jax.formats.serial import write_cases
+from hrn_jax.scoring.commonest import commonest_labels
 from hrn_jax.scoring.evaluation import evaluate
-from tests.scoring.samples import noisy_predictions, random_cases
+from hrn_jax.storage.gold_first_level import final_weights_stamp, save_gold_first_level
+from hrn_jax.storage.workdir import FORMAT_VERSION, Workdir
+from tests.scoring.samples import answer_to, charged, noisy_predictions, random_cases
 
 CASES = random_cases(25, repeats=1)
+ABLATIONS = ["no_relationships", "no_circumstances", "no_forward", "no_backward", "no_chain"]
+COMMONEST = "commonest label"
 
 
 @pytest.fixture
 def make_run(tmp_path):
-    def make(name="base", seed=1, *, right=0.7, dataset="synthetic", cases=CASES, splits=("test",), **train):
+    def make(
+        name="base",
+        seed=1,
+        *,
+        right=0.7,
+        dataset="synthetic",
+        cases=CASES,
+        splits=("test",),
+        ablation=None,
+        kinds=KINDS,
+        commonest=None,
+        **train,
+    ):
         folder = tmp_path / f"run{len(list(tmp_path.iterdir()))}"
-        config = {"seed": seed, "train": {"batch_size": 8, "log_every": 10, **train}}
-        record = {"name": name, "dataset": dataset, "config": config, "data": {"train": "a1"}, "steps": 5}
-        write_json(folder / "run.json", {"format_version": 1, **record})
+        config = load_config("base", ablation=ablation)
+        config.seed, config.train = seed, dataclasses.replace(config.train, **{"batch_size": 8, **train})
+        record = {"name": ablation or name, "dataset": dataset, "data": {"train": "a1"}, "steps": 5}
+        record |= {"config": dataclasses.asdict(config), **({"commonest": commonest} if commonest else {})}
+        write_json(folder / "run.json", {"format_version": FORMAT_VERSION, **record})
+        chain = dataclasses.asdict(config.chain.restricted_to(kinds))
+        write_json(folder / "model.json", {"format_version": FORMAT_VERSION, "chain": chain})
         for split in splits:
             write_cases(folder / "cases" / f"{split}.jsonl", cases)
             write_predictions(folder / f"predictions-{split}.jsonl", noisy_predictions(cases, right, seed))
@@ -39,10 +66,15 @@ def run(capsys):
     return printed
 
 
-def tables_in(markdown):
+def save_gold(folder):
+    workdir = Workdir(folder)
+    save_gold_first_level(workdir, "test", noisy_predictions(CASES, right=1), final_weights_stamp(workdir, "test"))
+
+
+def tables_in(markdown, bold="{}"):
     """As a Markdown renderer reads them: each table as {first cell: {column: cell}}."""
-    tables = []
-    for table in MarkdownIt().enable("table").render(markdown).split("<table>")[1:]:
+    tables, html = [], MarkdownIt().enable("table").render(markdown)
+    for table in re.sub("<strong>(.*?)</strong>", lambda match: bold.format(match[1]), html).split("<table>")[1:]:
         header, *rows = (re.findall("<t[hd].*?>(.*)</t[hd]>", row) for row in table.split("<tr>")[1:])
         tables.append({row[0]: dict(zip(header, row, strict=True)) for row in rows})
     return tables
@@ -53,7 +85,7 @@ def test_seeds_are_one_row_with_mean_and_spread(make_run, run):
     printed = run(*runs, "--format=markdown")
     scores, differences = tables_in(printed)
     f1 = [100 * evaluate(CASES, noisy_predictions(CASES, 0.7, seed))["charges"]["macro_f1"] for seed in (1, 2)]
-    assert {name: row["seeds"] for name, row in scores.items()} == {"base": "2", "no_forward": "1"}
+    assert {name: row["seeds"] for name, row in scores.items()} == {"base": "2", "no_forward": "1", COMMONEST: "-"}
     assert scores["base"]["charges F1"] == f"{np.mean(f1):.2f}±{np.std(f1, ddof=1):.2f}"
     assert re.fullmatch(r"-\d+\.\d\d \(p&lt;0\.001\)", differences["no_forward"]["term Acc"])
     assert "synthetic" in printed and "published" not in printed.lower()
@@ -61,10 +93,10 @@ def test_seeds_are_one_row_with_mean_and_spread(make_run, run):
 
 def test_other_settings_and_gold_first_level_get_their_own_rows(make_run, run):
     first, second = make_run(), make_run(seed=2, batch_size=16)
-    write_predictions(first / "predictions-test-gold_first_level.jsonl", noisy_predictions(CASES, right=1))
+    save_gold(first)
     scores, _ = tables_in(run(first, second, "--format=markdown"))
     gold = "base (train.batch_size=8), gold level 1"
-    assert list(scores) == ["base (train.batch_size=8)", gold, "base (train.batch_size=16)"]
+    assert list(scores) == ["base (train.batch_size=8)", gold, "base (train.batch_size=16)", COMMONEST]
     assert scores[gold]["term Acc"] == "100.00"
 
 
@@ -82,12 +114,14 @@ def test_published_rows_stand_only_beside_multiljp_test_scores(make_run, run):
     hrn = scores["published: HRN"]
     assert (hrn["articles Acc"], hrn["term F1"], hrn["term, authors' rule F1"]) == ("91.46", "-", "40.62")
     assert float(scores["base"]["term, authors' rule F1"]) > 0
-    assert "published" not in run(folder, "--split=valid")
+    valid = " ".join(run(folder, "--split=valid").split())
+    unscored = sum(one.judgment.term.kind == "none" for case in CASES for one in case.defendants)
+    assert "published" not in valid and f"part on {unscored} of" in valid
 
 
 def test_names_are_escaped(make_run, run):
     folder = make_run("a|b_*c*_&50%\\")
-    assert list(tables_in(run(folder, "--format=markdown"))[0]) == ["a|b_*c*_&amp;50%\\"]
+    assert list(tables_in(run(folder, "--format=markdown"))[0]) == ["a|b_*c*_&amp;50%\\", COMMONEST]
     assert r"a$|$b\_{*}c{*}\_\&50\%\textbackslash{} & 1 & " in run(folder, "--format=latex")
 
 
@@ -106,3 +140,90 @@ def test_refusals(make_run, run, tmp_path):
         run(base, make_run())
     with pytest.raises(UserError, match="nowhere"):
         run(base, tmp_path / "nowhere")
+    write_predictions(tmp_path / "other.jsonl", [answer_to("elsewhere", [charged("盗窃罪")])])
+    with pytest.raises(UserError, match="answers for no defendant"):
+        run(base, tmp_path / "other.jsonl")
+    with pytest.raises(UserError, match="at least one work directory"):
+        run(tmp_path / "other.jsonl")
+    with pytest.raises(UserError, match="both named base"):
+        run(base, f"base={base}/predictions-test.jsonl")
+
+
+def test_a_file_is_a_named_row_that_may_lack_kinds_and_defendants(make_run, run, tmp_path):
+    answers = [answer_to(case.id, [charged(*one.judgment.charges) for one in case.defendants]) for case in CASES[1:]]
+    write_predictions(tmp_path / "theirs.jsonl", answers)
+    printed = run(make_run(), f"w/o terms={tmp_path}/theirs.jsonl", "--format=markdown")
+    scores, differences = tables_in(printed)
+    missing, defendants = len(CASES[0].defendants), sum(len(case.defendants) for case in CASES)
+    assert scores["w/o terms"]["charges Acc"] == f"{100 * (1 - missing / defendants):.2f}"
+    assert scores["w/o terms"]["term Acc"] == differences["w/o terms"]["term Acc"] == "-"
+    assert f"w/o terms gives no prediction for {missing} defendants" in printed
+
+
+def test_runs_can_be_named_and_paths_may_hold_an_equals_sign(make_run, run, tmp_path, monkeypatch):
+    first, second, third = make_run(), make_run(seed=2), make_run(seed=3).rename(tmp_path / "lr=0.1")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    scores, _ = tables_in(run(f"HRN={first}", f"HRN=~/{second.name}", first, third, "--format=markdown"))
+    assert {name: row["seeds"] for name, row in scores.items()} == {"HRN": "2", "base": "1", COMMONEST: "-"}
+
+
+def test_the_commonest_label_is_that_of_the_training_cases_or_says_that_it_is_not(make_run, run):
+    def accuracy(training):
+        train, test = (
+            [one.judgment.term.term_class for case in cases for one in case.defendants] for cases in (training, CASES)
+        )
+        return f"{100 * DummyClassifier().fit(train, train).score(test, test):.2f}"
+
+    training = random_cases(9, seed=4, repeats=1)
+    assert accuracy(training) != accuracy(CASES)
+    for recorded, counted, words in ((commonest_labels(training), training, "training"), (None, CASES, "scored")):
+        printed = run(make_run(commonest=recorded), "--format=markdown")
+        assert tables_in(printed)[0][COMMONEST]["term Acc"] == accuracy(counted)
+        assert f"counted in the {words} cases" in printed
+    assert f"Difference from {COMMONEST}" in run(make_run(), f"--against={COMMONEST}")
+
+
+def test_the_best_score_is_bold_in_every_format(make_run, run, monkeypatch):
+    worse, best, tied = make_run(right=0.3), make_run("best", right=0.8), make_run("tied", right=0.8)
+    save_gold(worse)
+    scores, _ = tables_in(run(worse, best, tied, "--format=markdown"), bold="!{}")
+    bold = {name: [cell[1:] for cell in row.values() if cell.startswith("!")] for name, row in scores.items()}
+    assert {name: len(cells) for name, cells in bold.items() if cells} == {"best": 12, "tied": 12}
+    assert re.findall(r"\\textbf\{(.*?)\}", run(worse, best, "--format=latex")) == bold["best"]
+    monkeypatch.setattr(
+        "hrn_jax.console.results", Console(force_terminal=True, color_system="standard", highlight=False)
+    )
+    assert re.findall(r"\x1b\[1m *([\d.]+)\x1b", run(worse, best)) == bold["best"]
+
+
+def test_gold_first_level_of_other_weights_is_left_out(make_run, run, caplog):
+    folder = make_run()
+    save_gold(folder)
+    gold = folder / "predictions-test-gold_first_level.jsonl"
+    os.utime(gold, (0, 0))  # As copying may leave it.
+    assert "gold level 1" in run(folder)
+    write_predictions(folder / "predictions-test.jsonl", noisy_predictions(CASES, seed=9))
+    os.utime(gold)
+    assert "gold level 1" not in run(folder) and "not of the run's final weights" in caplog.text
+
+    write_predictions(gold, noisy_predictions(CASES, right=1))  # As release 1 did, with no stamp.
+    assert "gold level 1" in run(folder)
+    os.utime(gold, (0, 0))
+    assert "gold level 1" not in run(folder)
+
+
+@pytest.mark.parametrize(
+    ("kinds", "shown"),
+    [
+        (KINDS, ABLATIONS),
+        (KINDS[1:], ABLATIONS[1:]),
+        (("articles", "charges"), ABLATIONS[2:]),
+        (("charges",), []),
+    ],
+)
+def test_ablations_that_remove_nothing_are_no_rows(make_run, run, caplog, kinds, shown):
+    runs = [make_run(ablation=ablation, kinds=kinds) for ablation in [*ABLATIONS, None]]
+    longer = make_run("longer", kinds=kinds, epochs=99)
+    scores, _ = tables_in(run(*runs, longer, "--format=markdown"))
+    assert list(scores) == [*shown, "base", "longer", COMMONEST]
+    assert caplog.text.count("removes nothing from base") == len(ABLATIONS) - len(shown)
