@@ -1,0 +1,68 @@
+"""`eval` around a stand-in model. tests/commands runs it on a trained one."""
+
+import json
+import types
+
+import pytest
+
+from hrn_jax import eval
+from hrn_jax.cases.case import KINDS, Judgment
+from hrn_jax.files import write_json
+from hrn_jax.formats.prediction_files import write_predictions
+from hrn_jax.formats.serial import write_cases
+from hrn_jax.storage.gold_first_level import is_of_final_weights
+from hrn_jax.storage.workdir import FORMAT_VERSION, Workdir
+from tests.scoring.samples import answer_to, charged, gold_case
+
+CASES = [gold_case(0, [Judgment(circumstances=(), charges=("贩卖毒品罪",))], fact="王某贩卖毒品。")]
+ANSWERS = [answer_to(0, [charged("走私、贩卖、运输、制造毒品罪")])]
+
+
+@pytest.fixture
+def workdir(tmp_path):
+    workdir = Workdir(tmp_path / "run")
+    record = {"name": "base", "dataset": "multiljp", "config": {}, "data": {}, "steps": 1}
+    write_json(workdir.run, {"format_version": FORMAT_VERSION, **record})
+    write_cases(workdir.cases("test"), CASES)
+    return workdir
+
+
+@pytest.fixture
+def model(monkeypatch):
+    spec = types.SimpleNamespace(dataset="multiljp", kinds=KINDS)
+    model = types.SimpleNamespace(spec=spec, predict_many=lambda cases, **options: iter(ANSWERS))
+    monkeypatch.setattr("hrn_jax.load", lambda path, precision: model)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("dataset", "flags", "accuracy"),
+    [("multiljp", [], 1), ("multiljp", ["--labels=all"], 0), ("files", [], 0), ("files", ["--labels=multiljp"], 1)],
+)
+def test_a_model_keeps_its_label_rules_on_any_cases(model, tmp_path, monkeypatch, dataset, flags, accuracy):
+    model.spec.dataset = dataset
+    monkeypatch.setenv("HOME", str(tmp_path))
+    write_cases(tmp_path / "cases.jsonl", CASES)
+    eval.main(["--model=~/model", "--cases=~/cases.jsonl", "--json=~/scores.json", *flags])
+    assert json.loads((tmp_path / "scores.json").read_bytes())["charges"]["accuracy"] == accuracy
+
+
+def test_gold_first_level_is_saved_only_for_the_final_weights(model, workdir, logged):
+    flags, saved = (
+        [f"--workdir={workdir.path}", "--gold_first_level"],
+        workdir.predictions("test", gold_first_level=True),
+    )
+    eval.main(flags)
+    assert not saved.exists() and "has not finished" in logged()
+
+    write_predictions(workdir.predictions("test"), ANSWERS)
+    eval.main(flags)
+    assert is_of_final_weights(workdir, "test")
+
+    def while_a_longer_run_finishes(cases, **options):
+        write_predictions(workdir.predictions("test"), [answer_to(0, [charged("盗窃罪")])])
+        return iter(ANSWERS)
+
+    model.predict_many = while_a_longer_run_finishes
+    eval.main(flags)
+    assert not is_of_final_weights(workdir, "test")
