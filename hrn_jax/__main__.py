@@ -1,0 +1,34 @@
+"""Multi-defendant legal judgment prediction. `hrn-jax COMMAND ...` is the same as `python -m hrn_jax.COMMAND ...`."""
+
+import argparse
+import importlib
+import sys
+
+from hrn_jax.console import run_command
+
+COMMANDS = {
+    "extract": "turn whole judgments into labelled cases",
+    "check": "describe case files, and list what in them would mislead",
+    "train": "train a model, or resume its training",
+    "eval": "score a model, or a prediction file, against labelled cases",
+    "compare": "print a results table from finished runs",
+    "predict": "predict each defendant's judgment from cases or from a document",
+    "export": "write a trained model as a small folder that can be shared",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="hrn-jax", description=__doc__, epilog="`hrn-jax COMMAND --help` lists a command's flags."
+    )
+    commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND")
+    for name, purpose in COMMANDS.items():
+        commands.add_parser(name, help=purpose)
+    command = parser.parse_args(sys.argv[1:2] or ["--help"]).command
+    module = importlib.import_module(f"hrn_jax.{command}")
+    sys.argv = [str(module.__file__), *sys.argv[2:]]
+    run_command(module.main)
+
+
+if __name__ == "__main__":
+    main()

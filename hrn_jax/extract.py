@@ -1,0 +1,122 @@
+"""Turns whole first-instance criminal judgments into labelled cases. The labels are read by rule."""
+
+import argparse
+import collections
+import contextlib
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO
+
+from hrn_jax.cases.case import Case
+from hrn_jax.console import counting, log, printable, results, run_command
+from hrn_jax.errors import UserError
+from hrn_jax.files import atomic_write, resolve_path
+from hrn_jax.flags import check_outputs
+from hrn_jax.formats.inputs import file_type
+from hrn_jax.formats.serial import write_cases
+from hrn_jax.formats.sheets import TABLE_TYPES
+from hrn_jax.judgments.containers import DOCUMENT_TYPES
+from hrn_jax.judgments.extraction import extract_case
+from hrn_jax.judgments.sources import Document, Source, documents_in, sources_in
+
+_UNREADABLE = "a file or a row that cannot be read"
+_WARNINGS_SHOWN = 20
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    flags = _parser().parse_intermixed_args(argv)
+    sources = _sources(flags)
+    documents = (document for source in sources for document in documents_in(source, flags.text_column))
+    total = None if any(source.is_table for source in sources) else len(sources)
+    with atomic_write(flags.skipped) if flags.skipped else contextlib.nullcontext() as skipped:
+        tally = _Tally(skipped)
+        write_cases(flags.out, _cases(counting(documents, "Extracting", total), tally))
+    results.print(tally.summary(flags), soft_wrap=True)
+    if not tally.ids:
+        raise UserError("No document gave a case.")
+
+
+def _sources(flags: argparse.Namespace) -> list[Source]:
+    outputs = [path for path in (flags.out, flags.skipped) if path]
+    for path in outputs:
+        if file_type(path) in TABLE_TYPES or path.lower().endswith(".gz"):
+            raise UserError(f"extract writes plain JSON Lines, so {path} needs a name that ends in .jsonl.")
+    sources = sources_in(flags.paths)
+    read = [source for source in sources if source.is_table or file_type(source.path) in DOCUMENT_TYPES]
+    check_outputs(outputs, inputs=[*flags.paths, *(os.fspath(source.path) for source in read)])
+    # An earlier run may have left its outputs in a folder that is read.
+    written = {os.path.realpath(resolve_path(path)) for path in outputs}
+    return [source for source in sources if os.path.realpath(source.path) not in written]
+
+
+class _Tally:
+    """Counts what became of the documents, and lists the skipped ones as they come."""
+
+    def __init__(self, skipped: IO[bytes] | None) -> None:
+        self.ids: set[str] = set()
+        self._skipped = skipped
+        self._reasons: collections.Counter[str] = collections.Counter()
+        self._unlabelled: collections.Counter[str] = collections.Counter()
+        self._defendants = 0
+
+    def add(self, case: Case) -> None:
+        self.ids.add(str(case.id))
+        self._defendants += len(case.defendants)
+        for defendant in case.defendants:
+            self._unlabelled.update(kind for kind, labels in vars(defendant.judgment).items() if labels is None)
+
+    def skip(self, document: Document, reason: str) -> None:
+        self._reasons[_UNREADABLE if document.unreadable else reason] += 1
+        if document.unreadable and self._reasons[_UNREADABLE] <= _WARNINGS_SHOWN:
+            log.warning(printable(reason))
+        if self._skipped:
+            self._skipped.write(json.dumps({"id": document.id, "reason": reason}, ensure_ascii=False).encode() + b"\n")
+
+    def summary(self, flags: argparse.Namespace) -> str:
+        skipped = self._reasons.total()
+        lines = [
+            f"Documents: {len(self.ids) + skipped:,}",
+            f"Cases: {len(self.ids):,}, in {flags.out}",
+            f"Defendants: {self._defendants:,}, labelled by rule",
+            *(f"{count:8,}  with the {kind} left unlabelled" for kind, count in self._unlabelled.most_common()),
+        ]
+        if skipped:
+            lines.append(
+                f"Skipped: {skipped:,}, " + (f"in {flags.skipped}" if flags.skipped else "which --skipped lists")
+            )
+            lines += [f"{count:8,}  {printable(reason)}" for reason, count in self._reasons.most_common()]
+        return "\n".join(lines)
+
+
+def _cases(documents: Iterable[Document], tally: _Tally) -> Iterator[Case]:
+    for document in documents:
+        try:
+            if document.unreadable:
+                raise UserError(document.unreadable)
+            if str(document.id) in tally.ids:
+                raise UserError("an earlier case has the same id")
+            case = extract_case(document.text, document.id)
+        except UserError as error:
+            tally.skip(document, str(error))
+        else:
+            tally.add(case)
+            yield case
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m hrn_jax.extract", description=__doc__)
+    parser.add_argument(
+        "paths",
+        nargs="+",
+        metavar="PATH",
+        help=".txt, .docx or .html files, folders of them, or tables (JSON Lines, CSV, XLSX) with one judgment a row",
+    )
+    parser.add_argument("--out", required=True, metavar="CASES.jsonl")
+    parser.add_argument("--skipped", metavar="SKIPPED.jsonl", help="also write each skipped document's id and reason")
+    parser.add_argument("--text_column", metavar="NAME", help="a table's column of judgments, if not text or 全文")
+    return parser
+
+
+if __name__ == "__main__":
+    run_command(main)

@@ -1,0 +1,1 @@
+"""From a court's document to a case."""

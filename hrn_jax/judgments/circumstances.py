@@ -1,0 +1,135 @@
+"""The sentencing circumstances that a court accepted, and for whom.
+
+The reasoning is read clause by clause. A clause that names nobody is about whoever was named last. What a party
+claims waits for the court's answer, and counts only if that is yes.
+"""
+
+import re
+from collections.abc import Sequence
+
+from hrn_jax.cases.case import CIRCUMSTANCES
+from hrn_jax.judgments.subjects import Subjects
+
+_CIRCUMSTANCE = re.compile(
+    r"""
+    (?P<old>[满过](?:七十五|75)周?岁|(?:七十五|75)周?岁以上)
+    | (?P<deaf>又聋又哑|聋哑|盲人(?!按摩))
+    | (?P<accessory>(?<!胁)从犯(?!罪)|(?:次要|辅助)性?的?作用)
+    | (?P<attempt>未遂|意志以外[^，]{0,8}未能?得逞)
+    | (?P<surrender>自首)
+    | (?P<confession>坦白|如实地?(?:向[^，]{2,6})?(?:供述|供认|交[代待]|陈述))
+    | (?P<merit>立功)
+    | (?P<recidivist>累犯)
+    """,
+    re.VERBOSE,
+)
+_LABELS = dict(zip(_CIRCUMSTANCE.groupindex, CIRCUMSTANCES, strict=True))
+_DENIED_BEFORE = re.compile(
+    r"""
+    (?: 不(?!仅|但|同|足(?!以)|满|久|法|讳|予追|明|特定|正当|良)   # 不构成自首, 不宜区分主从犯
+      | 未(?!成年|遂|得逞|能得逞|满|造成|被|受|掌握|发觉)             # 未能如实供述
+      | 没有 | 无(?!异议|前科|视|期|犯罪) | 并非 | 而非 | 非(?=[从自累])
+      | 应当(?=如实) | 是否 | 能否 | 难以 | 拒绝 | 才 | 区?分主、?$ | 主、?$
+    )(?:(?!但|(?<![不非])(?:系(?!统)|属于?$|应认定)).){0,24}$
+    """,
+    re.VERBOSE,
+)
+_DENIED_AFTER = re.compile(
+    "[^，]{0,10}?(?:不能?成立|不予|不能认定|不当|有误|不符|的(?:构成|成立|法定)?[要条]件|与否|的问题)"
+)
+_PLEA = re.compile(
+    r"""
+    辩称|辩解|辩护(?!人[^，]{0,8}$)|提出|所提|所称|主张|请求
+    | (?:辩护人|公诉机关|公诉人|检察院|检察机关)[^，]{0,24}(?:认为|关于|认定|指控|建议|称|以)
+    | ^(?:关于|对于|至于|针对)[^。]*(?:意见|问题|是否) | 的(?:意见|观点|理由)
+    """,
+    re.VERBOSE,
+)
+_COURT = re.compile("经查|经审理|经审查|本院(?:经?审[理查]后?)?认为|合议庭认为|本院根据|^(?:鉴于|综上)|^但|^惟")
+_REJECTED = re.compile(
+    "不[予能应]?(?:予以)?(?:采[纳信]|支持|成立|认可)|不予(?:认定|考虑|确认)|[无没]有?(?:事实|法律)?(?:和法律)?[依根]据"
+    "|于法无据|[依根证]据不足|理[由据]不[足充]"
+    "|缺乏[^，]{0,8}[依根]据|(?:事实|法律|规定|证据)不相?符|驳回|难以(?:采|支持|成立)"
+)
+_ACCEPTED = re.compile("采[纳信]|支持|成立|属实|相符|有据|予以(?:认定|确认|认可|考虑)")
+_ABOUT_OTHER_PLEAS = re.compile("其[他余它][^，]{0,12}(?:意见|辩解)")
+_CLAUSE = re.compile("[^，；。：\n]+")
+_STATUTE = re.compile(
+    r"""
+    《[^《》]*》 | (?<=[条款项])(?:的?规定)?[，：]?(?:“[^“”]*”|[［【（\[][^，。]{1,20}?[］】）\]])   # 第六十七条［自首］
+    | 对于(?:自首|未遂|从犯|累犯)的?犯(?:罪分子)?
+    """,
+    re.VERBOSE,
+)
+_IMPLIED_DENIALS = {"从犯": re.compile("(?<![不非])(?:[系是属]|认定为)(?:本案的?)?主犯"), "坦白": re.compile("翻供")}
+
+Finding = tuple[str, str]  # A name and a circumstance.
+
+
+def circumstances_in(reasoning: str, names: Sequence[str]) -> dict[str, tuple[str, ...] | None]:
+    """None for a defendant who may or may not be among those that the court means."""
+    reader = _Reader(names)
+    for sentence in re.split("[。\n]", _STATUTE.sub("", reasoning)):
+        reader.read(sentence)
+    accepted = reader.stated | ((reader.implied | reader.granted) - reader.denied)
+    labels: dict[str, tuple[str, ...] | None] = {}
+    for name in names:
+        own = [label for label in CIRCUMSTANCES if (name, label) in accepted]
+        if "自首" in own and "坦白" in own:  # Surrender includes confession.
+            own.remove("坦白")
+        doubtful = any(whom == name and label not in own for whom, label in reader.doubtful)
+        labels[name] = None if doubtful else tuple(own)
+    return labels
+
+
+class _Reader:
+    """What the court has said so far."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.stated: set[Finding] = set()  # By the circumstance's name: 系从犯
+        self.implied: set[Finding] = set()  # By its definition: 起次要作用
+        self.granted: set[Finding] = set()  # By accepting a plea.
+        self.denied: set[Finding] = set()
+        self.doubtful: set[Finding] = set()
+        self._pleaded: set[Finding] = set()
+        self._subjects = Subjects(names)
+
+    def read(self, sentence: str) -> None:
+        in_plea = bool(self._pleaded and re.match(r"（?[\d一二三四五六七八九]+[、.）]", sentence))
+        answered = False
+        for clause in _CLAUSE.findall(sentence):
+            if _PLEA.search(clause) and not clause.startswith(("经查", "本院认为")):
+                if not in_plea and _CIRCUMSTANCE.search(sentence) and not answered:
+                    self._pleaded = set()
+                in_plea = True
+            elif _COURT.search(clause) and (not in_plea or not clause.startswith("但")):
+                in_plea, answered = False, True
+            self._read_clause(clause, in_plea)
+            if _REJECTED.search(clause) or _ACCEPTED.search(clause):
+                self._answer(clause)
+                in_plea = False
+
+    def _read_clause(self, clause: str, in_plea: bool) -> None:
+        start = 0
+        for found in _CIRCUMSTANCE.finditer(clause):
+            self._subjects.read(clause, start, found.start())
+            start = found.end()
+            label = _LABELS[str(found.lastgroup)]
+            findings = {(name, label) for name in self._subjects.names}
+            if in_plea:
+                self._pleaded |= findings if not _DENIED_BEFORE.search(clause, 0, found.start()) else set()
+            elif _DENIED_BEFORE.search(clause, 0, found.start()) or _DENIED_AFTER.match(clause, found.end()):
+                self.denied |= findings
+            elif not self._subjects.certain:
+                self.doubtful |= findings
+            else:
+                (self.stated if found[0] in label else self.implied).update(findings)
+        self._subjects.read(clause, start, len(clause))
+        for label, denial in _IMPLIED_DENIALS.items():
+            if not in_plea and denial.search(clause):
+                self.denied |= {(name, label) for name in self._subjects.names}
+
+    def _answer(self, clause: str) -> None:
+        if not _REJECTED.search(clause) and not _ABOUT_OTHER_PLEAS.search(clause) and "部分" not in clause:
+            self.granted |= self._pleaded
+        self._pleaded = set()

@@ -1,0 +1,90 @@
+"""Each defendant's charges and combined term, from the words after 判决如下."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hrn_jax.cases.terms import Term
+from hrn_jax.cases.written_terms import read_term
+from hrn_jax.errors import UserError
+from hrn_jax.formats.fields import read_charges
+
+_ASIDE = re.compile("（(?!边）)[^（）]*）|“[^“”]*”")  # 偷越国（边）境罪 keeps its brackets.
+_ACQUITTAL = re.compile("(?:被告人|宣告)[^，。；]{0,24}(?:无罪|不负刑事责任)")
+_ANYONE = "(?:被告人|被告单位|被告)：?[^，。；：]{2,40}?"
+_COMMITS = "，?[均各]?(?=犯(?!罪(?![^，。]{2,20}罪，?判处)))"
+_PERSON = re.compile("被告人：?(?!.*(?:公司|厂|的|所))\\w{2,4}")
+_MISMATCH = "the header and the verdict do not name the same defendants"
+_CHARGES = re.compile(
+    r"""
+    (?:犯有?|构成|(?<=[；，。]))
+    (?P<charges>[^，。；：犯](?:(?!判处)[^，。；：]){1,60}?(?<!犯)罪|帮助信息网络犯罪活动罪)罪?
+    (?=[，；：、]?(?:依法|分别|各|均|被)?(?:判处|判决|判|处|单处|免[予于除]|有期徒刑|拘役|管制|无期徒刑|死刑))
+    """,
+    re.VERBOSE,
+)
+_EARLIER_CASE = re.compile(
+    "撤销|原判|原犯|前罪|前犯|原因犯|曾因|加上|连同|与.{0,30}(?:判决|所判|判处|犯)|判决书?[中对所]"
+)
+_COMBINED = re.compile(
+    "(?:决定|合并|并罚，?应?)(?:对其|合并)?(?:执行|判处)|决定(?=有期)|[，；]执行(?=有期|无期|死刑|拘役)"
+)
+_PENALTY = re.compile("(?:刑期)?[，：、]?(?:[^，。；]*?(?:徒刑|拘役|管制|死刑|罚金|处[罚分]|剥夺|年|月)[^，。；]*)")
+_SENTENCE_DATES = re.compile("刑期[从自].*?(?:止|。|$)")
+
+
+class Sentence(NamedTuple):
+    """What the verdict gives one defendant."""
+
+    charges: tuple[str, ...]
+    term: Term | None  # None if it cannot be read.
+
+
+def sentences_in(verdict: str, names: Sequence[str]) -> dict[str, Sentence]:
+    """Raises a UserError unless the verdict convicts just these people."""
+    verdict = _SENTENCE_DATES.sub("", _ASIDE.sub("", _ASIDE.sub("", verdict)))
+    if _ACQUITTAL.search(verdict):
+        raise UserError("a defendant is acquitted")
+    name = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    listed = f"(?:被告人：?)?(?P<names>(?:(?:{name})(?:[、和及与](?:被告人)?)?)+)"
+    convicted = re.compile(f"(?:{listed}|{_ANYONE}){_COMMITS}")
+    starts = [found for found in convicted.finditer(verdict) if not _is_quoted(verdict, found.start())]
+    if any(not found["names"] and _PERSON.fullmatch(found[0]) for found in starts):
+        raise UserError(_MISMATCH)
+    words: dict[str, str] = {}
+    for found, end in zip(starts, [*(start.start() for start in starts[1:]), len(verdict)], strict=False):
+        for named in re.findall(name, found["names"] or ""):
+            words[named] = words.get(named, "") + verdict[found.end() : end]
+    sentences = {named: Sentence(charges, _term(said)) for named, said in words.items() if (charges := _charges(said))}
+    if len(sentences) < len(names):
+        raise UserError(_MISMATCH)
+    return sentences
+
+
+def _is_quoted(verdict: str, start: int) -> bool:
+    """撤销某判决对被告人王某犯盗窃罪宣告的缓刑 tells of an earlier case."""
+    before = re.split("[。；\n]", verdict[max(start - 120, 0) : start])[-1]
+    return "撤销" in before and not re.search("(?:缓刑|假释|部分|裁定)[^，]{0,8}，$", before)
+
+
+def _charges(said: str) -> tuple[str, ...]:
+    charges = []
+    for found in _CHARGES.finditer(said):
+        clause = re.split("[。；]|(?<!即)，(?=犯)", said[: found.end()])[-1]
+        if not _EARLIER_CASE.search(clause) and not _COMBINED.search(said, 0, found.start()):
+            charges += re.split(
+                "(?<=[^犯]罪)[、和及与]犯?", re.sub("^(?:.*[^侵罪]犯|犯)(?!罪)|^罪", "", found["charges"])
+            )
+    return read_charges([charge for charge in charges if not re.fullmatch("[数两二三四]罪", charge)]) or ()
+
+
+def _term(said: str) -> Term | None:
+    combined = list(_COMBINED.finditer(said))
+    for found in reversed(combined):
+        penalty = _PENALTY.match(said, found.end())
+        if penalty and "罚金" not in penalty[0][:4]:
+            kind = "有期徒刑" if re.match("(?:刑期)?为?[\\d一二两三四五六七八九十]", penalty[0]) else ""
+            return read_term(kind + penalty[0].removeprefix("刑期").lstrip("，：为"))
+    penalties = [_PENALTY.match(said, found.end()) for found in _CHARGES.finditer(said)]
+    words = "；".join(penalty[0].lstrip("，：、") for penalty in penalties if penalty)
+    return None if "分别" in words else read_term(words.replace("有期徒刑有期徒刑", "有期徒刑"))
