@@ -24,7 +24,8 @@ _HEADING = re.compile(
     {NUMBERING}?[^，。：\d]{{0,50}}?(?:{_CHARGE}|事实|部分|犯罪)(?:如下)?
         (?:[。：\n]|$|(?={DATE}|{NUMBERING}))                            # （一）盗窃罪  关于诈骗的事实：
     | {NUMBERING}[^，。：\d]{{0,30}}?(?:{_CHARGE}|事实)(?=被告人)         # With no line break after it.
-    | {NUMBERING}(?:[^，。：\d]{{1,20}}(?:[：\n]|$)|[^，。：\d]{{1,8}}(?:。|(?={DATE})(?<![于自从在至约])))
+    | {NUMBERING}[^，。：\d]{{1,20}}(?:[：\n]|$)                         # 一、盗窃
+    | {NUMBERING}[^，。：\d]{{1,8}}(?:。|(?={DATE})(?<![于自从在至约]))
     )""",
     re.VERBOSE,
 )

@@ -60,12 +60,19 @@ _ARGUMENT = re.compile(
 )
 _CLOSES_EVIDENCE = re.compile("(?:足以认定|等证据[^，]{0,8}(?:证实|证明|佐证)|予以(?:确认|认定|采信))。")
 _SPEAKS_OF_EVIDENCE = re.compile(
-    "证[实言据]|证明[：，。]|载明|[书物]证|笔录|陈述|供述[：，与和及]|的供述|供[称认]|出具|清单|照片|意见|显示|我"
+    "证[实言据人]|证明[：，。\n]|载明|[书物]证(?!鉴定)|笔录|陈述|供述[：，与和及\n]|的供述|供[称认]|辩解|出具"
+    "|清单|照片|意见|显示|我(?![国市省县区])|^.{0,5}(?:鉴定|勘[验查]|视听|电子数据)|(?:经过|材料|说明|报告|书)[。：\n]"
 )
 _NUMBERED = re.compile(NUMBERING, re.VERBOSE)
-_DATED = re.compile(f"(?:[^，]{{0,30}}[于自从在])?(?:{DATE}|同年)")
-_NEW_COUNT = re.compile(f"{DATE}|同年|(?:罪|事实|部分)[。：\n]|^[^，。]{{2,30}}\n")
-_AFTERMATH = re.compile("(?:案发|归案|到案|破案)后|综上，被告人.{0,40}(?:共计|合计|价值)")
+_NEW_COUNT = re.compile(rf"{DATE}|同年|(?:罪|事实|部分|行为)[。：\n]|^[^，。]{{2,30}}\n")
+_AFTER_THE_EVIDENCE = re.compile(
+    rf"""
+    (?:[^，]{{0,30}}[于自从在])?(?:{DATE}|同年)                     # 被告人王某于2016年…
+    | [^，。]{{2,25}}(?:罪|事实)[：。\n]?(?:{DATE}|$)               # 聚众斗殴罪：2014年…
+    | (?:案发|归案|到案|破案)后 | 综上，被告人.{{0,40}}(?:共计|合计|价值)
+    """,
+    re.VERBOSE,
+)
 
 
 def opens_a_narrative(text: str) -> bool:
@@ -140,10 +147,11 @@ def _resumes(text: str, counts: _Counts, closed: bool) -> bool:
     if not (numbering or closed):
         return False
     rest = text[numbering.end() :] if numbering else text
-    # Evidence is seldom numbered 一、 and never starts with a date there, whatever the sentence goes on to mention.
-    is_a_dated_count = counts.is_next(text) and not re.match(r"（?\d", text) and re.match(DATE, rest)
-    if not is_a_dated_count and _SPEAKS_OF_EVIDENCE.search(text):
+    is_next = counts.is_next(text)
+    if is_next and not re.match(r"（?\d", text) and re.match(DATE, rest):  # No evidence starts 二、2016年…
+        return True
+    if _SPEAKS_OF_EVIDENCE.search(text):
         return False
-    if counts.is_next(text):
+    if is_next:
         return bool(_NEW_COUNT.search(rest[:60]))
-    return closed and bool(_DATED.match(rest) or _AFTERMATH.match(rest))
+    return closed and bool(_AFTER_THE_EVIDENCE.match(rest))

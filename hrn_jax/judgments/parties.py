@@ -1,7 +1,7 @@
 """The defendants that a document's header lists, each with a prior record and nothing else about them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from hrn_jax.judgments.leaks import CLAUSE_END, PERSONAL, PUNISHED
@@ -10,7 +10,7 @@ from hrn_jax.judgments.passages import DATE, Passage, joined
 _DEFENDANT = re.compile(
     r"""
     (?:^|(?<=律师)|(?<=检察院)|(?<=分院)|(?<=[号书）\n；])|附带民事诉讼被告人[暨（]|，(?=被告人\w{2,4}，[男女]))(?:\d{1,2}[、.])?
-    (?P<role>(?:上诉人（)?(?:原审)?被告人）?)(?:（[^（）]{2,20}）|[暨、]附带民事(?:诉讼)?被告人?)?(?:姓名|自报)?：?
+    (?:上诉人（)?(?:原审)?(?P<role>被告人)）?(?:（[^（）]{2,20}）|[暨、]附带民事(?:诉讼)?被告人?)?(?:姓名|自报)?：?
     (?P<name>[^，。；：（、\n]（\w）\w{1,2}|[^，。；：（、\n]{2,24}?)
     (?=[，。；（\n]|[男女][，。\d]|曾?因|曾用名|现[在已被羁押于住因]|于?(?:19|20)\d\d年|$)
     """,
@@ -22,8 +22,9 @@ _OTHER_PARTY = re.compile(
 _THIS_CASE = re.compile(
     "本案|涉嫌|刑事拘留|刑拘|逮捕|取保候审|监视居住|羁押|现押|[抓捉查]获|投案|传唤|留置|现在|看守所"
 )
-_OFFENCE = re.compile("因(?!本案|涉嫌)|曾(?!用名|任|系)|犯[^，]{1,30}罪|前科")
+_OFFENCE = re.compile("因(?!本案|涉嫌)|曾[因于被]|犯[^，]{1,30}罪|有前科")
 _PART_OF_A_RECORD = re.compile("罚金|罚款|缓刑|剥夺|没收|执行|徒刑|拘役|管制|刑期|考验期|撤销|收监")
+_PRIVATE_ASIDE = re.compile("（[^（）]*(?:出生|日生|住|户籍|身份|本案|涉嫌|羁押)[^（）]*）")
 _ONLY_A_DATE = re.compile(f"(?:又|后|分别|先后)?于?{DATE}[\\d月日份、年]*，")
 
 
@@ -42,7 +43,7 @@ def parties_in(header: Sequence[Passage]) -> list[Party]:
         found = _DEFENDANT.search(sentence.text)
         if found and not _goes_on(found, [name.text for _, name, _ in entries]):
             particulars = [sentence[found.end() :]]
-            role = sentence[found.start("role") : found.end("role")].replace(re.compile("^.*(?=被告人)|）"))
+            role = sentence[found.start("role") : found.end("role")]
             name = sentence[found.start("name") : found.end("name")].replace(re.compile("（.）"))  # 木（穆）某
             entries.append((role, name, particulars))
         elif _OTHER_PARTY.match(sentence.text):
@@ -62,29 +63,27 @@ def _goes_on(found: re.Match[str], names: Sequence[str]) -> bool:
 
 def _record(role: Passage, name: Passage, particulars: Sequence[Passage]) -> Passage:
     """Only clauses that tell of an offence and its punishment are taken, so no other particular can slip in."""
-    events: list[Passage] = []
-    for sentence in particulars:
-        event: list[Passage] = []
-        for clause in sentence.split_after(CLAUSE_END):
-            clause = clause.replace(re.compile("（[^（）]*(?:出生|住|本案|涉嫌|羁押)[^（）]*）"))
-            if _belongs_to_a_record(clause.text):
-                event.append(clause)
-            elif _THIS_CASE.search(clause.text):
-                events += _up_to_the_punishment(event)
-                event = []
-                if re.search("本案|涉嫌", clause.text) and not re.search("；.*(?:判处|释放)", sentence.text):
-                    break
-        events += _up_to_the_punishment(event)
+    events = [part for sentence in particulars for run in _runs(sentence) for part in _up_to_the_punishment(run)]
     return joined([role, name, *events]) if events else Passage("", "")
 
 
-def _belongs_to_a_record(clause: str) -> bool:
-    if PERSONAL.search(clause) or re.search("本案|涉嫌|现在|现于", clause):
-        return False
-    if PUNISHED.search(clause):
-        return True
-    is_part = _OFFENCE.search(clause) or _PART_OF_A_RECORD.search(clause) or _ONLY_A_DATE.fullmatch(clause)
-    return bool(is_part) and not _THIS_CASE.search(clause)
+def _runs(sentence: Passage) -> Iterator[list[Passage]]:
+    """Runs of neighbouring clauses that can belong to a record."""
+    run: list[Passage] = []
+    is_this_case, before = False, ""
+    for clause in sentence.replace(_PRIVATE_ASIDE).split_after(CLAUSE_END):
+        text = clause.text
+        is_this_case = bool(re.search("本案|涉嫌", text)) or (is_this_case and not _OFFENCE.search(text))
+        is_a_date = _ONLY_A_DATE.fullmatch(text) and not re.search("[男女族]，", before)  # And not of birth.
+        is_a_part = is_a_date or _OFFENCE.search(text) or (run and _PART_OF_A_RECORD.search(text))
+        belongs = PUNISHED.search(text) or (is_a_part and not _THIS_CASE.search(text))
+        if belongs and not (is_this_case or PERSONAL.search(text) or re.search("现[在于]", text)):
+            run.append(clause)
+        else:
+            yield run
+            run = []
+        before = text
+    yield run
 
 
 def _up_to_the_punishment(event: Sequence[Passage]) -> list[Passage]:
