@@ -39,7 +39,7 @@ def find_file(source: str, names: Sequence[str], *, revision: str | None = None)
 
 
 def find_optional_file(source: str, name: str, *, revision: str | None = None) -> Path | None:
-    """None only if `source` is known to lack the file: a hub that cannot be reached is an error."""
+    """None if `source` lacks the file, or under HF_HUB_OFFLINE the cache does. A hub that is down is an error."""
     if (folder := resolve_path(source)).is_dir():
         return folder / name if (folder / name).exists() else None
     model = _HubModel.parse(source, revision)
@@ -95,11 +95,13 @@ class _HubModel:
 
     def lacks(self, name: str) -> bool:
         known = huggingface_hub.try_to_load_from_cache(self.repo_id, name, revision=self.revision)
-        if known is huggingface_hub._CACHED_NO_EXIST:
+        if constants.HF_HUB_OFFLINE or known is huggingface_hub._CACHED_NO_EXIST:
             return True
         if self._has(name):
             return False
-        with contextlib.suppress(Exception):  # Only a download notes the absence in the cache, for use offline.
+        with contextlib.suppress(
+            Exception
+        ):  # Only a download notes the absence in the cache, for when the hub is down.
             huggingface_hub.hf_hub_download(self.repo_id, name, revision=self.revision)
         return True
 
