@@ -3,6 +3,18 @@ VENV ?= .venv
 RUN := $(VENV)/bin/python -m
 INSTALL := $(RUN) pip install --quiet --constraint constraints.txt --editable
 
+# array_record has wheels for these alone, and no source release. pip's own message would not say so.
+define CHECK_PLATFORM
+import platform, sys
+if not (3, 11) <= sys.version_info[:2] <= (3, 14):
+    sys.exit("Python 3.11 to 3.14 is needed, not %s. Try: make PYTHON=python3.12" % platform.python_version())
+libc, version = platform.libc_ver()
+is_linux = libc == "glibc" and [int(part) for part in version.split(".")[:2]] >= [2, 28]
+if not is_linux and (platform.system(), platform.machine()) != ("Darwin", "arm64"):
+    sys.exit("Linux with glibc 2.28 or later, or a Mac with Apple silicon, is needed. On Windows, use WSL.")
+endef
+export CHECK_PLATFORM
+
 .PHONY: demo test test-gpu lint
 
 demo: $(VENV)/.installed
@@ -22,7 +34,7 @@ lint: $(VENV)/.installed-dev
 	$(RUN) mypy
 
 $(VENV)/bin/python:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.12")'
+	@$(PYTHON) -c "$$CHECK_PLATFORM"
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: setup.py constraints.txt | $(VENV)/bin/python
