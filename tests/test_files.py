@@ -1,9 +1,12 @@
 import json
+import os
+import stat
 from pathlib import Path
 
 import pytest
 
 from hrn_jax import files
+from hrn_jax.errors import UserError
 from tests.bucket import fake_bucket
 
 
@@ -59,6 +62,28 @@ def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
         raise KeyboardInterrupt
     assert path.read_text() == "old"
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    files.write_text("~/a.txt", "a")
+    assert os.listdir() == ["home"] and (tmp_path / "home/a.txt").read_text() == "a"
+
+
+def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with open(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        files.write_text(tmp_path / "pipe", "a")
+        assert reader.read() == "a"
+    assert stat.S_ISFIFO((tmp_path / "pipe").stat().st_mode)
+
+
+def test_only_a_full_disk_is_called_one():
+    with pytest.raises(UserError, match="No space is left for runs/a"), files.writing("runs/a"):
+        raise ValueError("RESOURCE_EXHAUSTED: Failed to write [OS error 28: ENOSPC No space left on device]")
+    with pytest.raises(PermissionError), files.writing("runs/a"):
+        raise PermissionError
 
 
 @pytest.fixture

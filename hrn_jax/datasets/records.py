@@ -1,9 +1,12 @@
 """A prepared copy of some records in the cache, as a TFDS data set with random access."""
 
+import contextlib
 import logging
 import os
+import pathlib
 import shutil
 import threading
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -16,11 +19,12 @@ from tensorflow_datasets.proto import tf_example_pb2
 
 from hrn_jax import console
 from hrn_jax.errors import UserError
-from hrn_jax.files import cache_dir, is_remote
+from hrn_jax.files import Path, cache_dir, is_remote, write_text, writing
 
 Generate = Callable[[dict[str, Any]], Iterable[bytes]]
 
 _SPLIT = "records"
+_CHECKSUM_FILE = "checksum"
 _READ_AT_ONCE = 256
 
 # A builder otherwise looks itself up in Google's public bucket.
@@ -32,7 +36,8 @@ logging.getLogger("absl").addFilter(lambda record: "has no dataset_info.json" no
 class Records:
     """Byte strings in the order in which they were generated. Threads may share it."""
 
-    def __init__(self, builder: tfds.core.DatasetBuilder) -> None:
+    def __init__(self, builder: tfds.core.DatasetBuilder, folder: Path) -> None:
+        self._folder = folder
         self.metadata: dict[str, Any] = dict(builder.info.metadata)
         self._length: int = builder.info.splits[_SPLIT].num_examples
         self._lock = threading.Lock()
@@ -44,28 +49,67 @@ class Records:
 
     def __getitem__(self, index: int) -> bytes:
         position = range(self._length)[index]
-        with self._lock:
+        with self._reading():
             return _payload(self._source[position])
 
     def __iter__(self) -> Iterator[bytes]:
         for start in range(0, self._length, _READ_AT_ONCE):
-            with self._lock:
+            with self._reading():
                 examples = self._source.__getitems__(range(start, min(start + _READ_AT_ONCE, self._length)))
             yield from map(_payload, examples)
 
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        except (RuntimeError, OSError) as error:
+            raise UserError(
+                f"The prepared copy in {self._folder} was damaged or deleted while in use ({error}). "
+                "Run the same command again, which prepares it anew."
+            ) from error
+
 
 def prepare_records(name: str, key: str, generate: Generate) -> Records:
-    """Calls `generate` only if there is no complete copy. It may fill its argument with JSON metadata."""
+    """Calls `generate` only if there is no complete, undamaged copy. It may fill its argument with JSON metadata."""
     if is_remote(cache_dir()):
         raise UserError(f"The cache {cache_dir()} is not on a local disk. Set HRN_CACHE to a local folder.")
     folder = cache_dir() / "records" / f"{name}-{key}"
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(f"{folder}.lock"):
+    with writing(folder), filelock.FileLock(f"{folder}.lock"):
+        if not _is_sound(folder):
+            _prepare(name, generate, folder)
+    return Records(_Builder(name, generate, data_dir=folder), folder)
+
+
+def _is_sound(folder: Path) -> bool:
+    if not (folder / _CHECKSUM_FILE).exists():
+        return False
+    if (folder / _CHECKSUM_FILE).read_bytes() == _checksum(folder).encode():
+        return True
+    console.log.warning(f"The prepared copy in {folder} is damaged, so it is prepared again.")
+    return False
+
+
+def _prepare(name: str, generate: Generate, folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    try:
         builder = _Builder(name, generate, data_dir=folder)
-        if not builder.is_prepared():  # TFDS gives the copy its final name only once it is complete.
-            shutil.rmtree(folder, ignore_errors=True)  # What a killed process left behind.
-            builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
-    return Records(_Builder(name, generate, data_dir=folder))
+        builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
+        write_text(folder / _CHECKSUM_FILE, _checksum(folder))  # Last, so that it also marks the copy as complete.
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)  # It may be what filled the disk.
+        raise
+
+
+def _checksum(folder: Path) -> str:
+    """Of the metadata too: ArrayRecord checks only its records, and those only when a run gets to them."""
+    checksum = 0
+    for path in sorted(pathlib.Path(folder).rglob("*")):
+        if path.is_file() and path.name != _CHECKSUM_FILE and not path.name.startswith("."):
+            with path.open("rb") as file:
+                while chunk := file.read(1 << 20):
+                    checksum = zlib.crc32(chunk, checksum)
+    return f"{checksum:08x}"
 
 
 class _Builder(tfds.core.dataset_builder.ShardBasedBuilder):
@@ -101,7 +145,8 @@ class _Builder(tfds.core.dataset_builder.ShardBasedBuilder):
 
 
 def _with_progress(records: Iterable[bytes], title: str) -> Iterator[bytes]:
-    columns = (SpinnerColumn(), TextColumn("{task.description}: {task.completed:,}"), TimeElapsedColumn())
+    title = console.printable(title)
+    columns = (SpinnerColumn(), TextColumn("{task.description}: {task.completed:,}", markup=False), TimeElapsedColumn())
     is_live = console.progress.is_terminal
     with Progress(*columns, console=console.progress, transient=True, disable=not is_live) as bar:
         task = bar.add_task(f"Preparing {title}", total=None)
