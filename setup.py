@@ -10,7 +10,7 @@ setup(
     description="Multi-defendant legal judgment prediction by hierarchical reasoning, in JAX",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
-    python_requires=">=3.11",
+    python_requires=">=3.11,<3.15",
     # The configs ship inside the package, so that --config=demo needs no checkout.
     packages=[
         *find_packages(include=["hrn_jax*"]),
@@ -20,6 +20,7 @@ setup(
     ],
     package_dir={"hrn_jax.configs": "configs"},
     package_data={"hrn_jax.reports": ["templates/*"]},
+    entry_points={"console_scripts": ["hrn-jax = hrn_jax.__main__:main"]},
     install_requires=[
         "array_record",
         "charset-normalizer",

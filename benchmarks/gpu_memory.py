@@ -11,14 +11,14 @@ import jax
 from jax.experimental import topologies
 
 from benchmarks.random_model import random_model
+from benchmarks.workload import spec_of
 from hrn_jax.config_files import load_config
 from hrn_jax.hardware.devices import GIB, memory_needed
 from hrn_jax.hardware.sharding import make_mesh
-from hrn_jax.inference.predictor import batch_tokens
-from hrn_jax.models.hrn.generation import Generator
+from hrn_jax.models.gradient import GradientLearner, compile_to_fit
+from hrn_jax.models.hrn.generation import Generator, batch_tokens
 from hrn_jax.models.hrn.programs import Target
 from hrn_jax.nn.architecture import Execution
-from hrn_jax.training.fitting import candidate_steps, compile_to_fit
 from hrn_jax.training.plan import Plan
 
 _MEMORY = int(0.75 * 24 * GIB)  # What JAX takes of the card by default.
@@ -53,15 +53,15 @@ def main() -> None:
 def _measure(name: str, cases: str, mesh: jax.sharding.Mesh) -> int:
     config = load_config(name, [f"--config.data.train={cases}"])
     config.model.pretrained = random_model(str(config.model.pretrained), cases, with_weights=False)
-    plan, execution = Plan.make(name, config), Execution(dtype="bfloat16")
-    step, compiled = compile_to_fit(candidate_steps(plan, execution, mesh, on_cpu=False), _MEMORY, _OPTIONS)
-    target = Target(plan.spec.architecture, execution, mesh)
-    programs = Generator(plan.spec, target, batch_tokens(plan.spec, _MEMORY)).trace_largest()
+    plan = Plan.make(name, config)
+    learner, spec = plan.learner, spec_of(plan)
+    assert isinstance(learner, GradientLearner)
+    steps = learner.candidate_steps(mesh.devices.flat[0], mesh)
+    step, compiled = compile_to_fit(steps, learner.state_shapes(mesh), _MEMORY, _OPTIONS)
+    target = Target(spec.architecture, Execution(dtype="bfloat16"), mesh)
+    programs = Generator(spec, target, batch_tokens(spec, _MEMORY)).trace_largest()
     needs = [memory_needed(one) for one in (compiled, *(traced.lower().compile(_OPTIONS) for traced in programs))]
-    shape, size = step.objective.layout.micro_batches[0]
-    largest = (
-        f"{size} × {shape.paragraphs} × {shape.tokens}" + ", rematerialised" * step.objective.execution.rematerialize
-    )
+    largest = step.objective.describe()
     print(f"| `{name}` | {largest} | " + " | ".join(f"{need / GIB:.1f}" for need in needs) + " |", flush=True)
     return max(needs)
 

@@ -10,8 +10,9 @@ import time
 import numpy as np
 
 from hrn_jax.inference.saved_model import SavedModel
-from hrn_jax.storage.checkpoints import Checkpoints
-from hrn_jax.storage.workdir import Workdir, read_log
+from hrn_jax.storage.checkpoints import restore_newest
+from hrn_jax.storage.log_file import read_log
+from hrn_jax.storage.workdir import Workdir
 
 # Saves after every other step, so that many kills land in one.
 _SETTINGS = {
@@ -60,11 +61,11 @@ def _start_and_kill(workdir: Workdir, steps: int, chance: random.Random) -> bool
 
 def _outcome(workdir: Workdir) -> dict[str, object]:
     best = SavedModel.open(workdir.path)
-    last = Checkpoints(workdir.checkpoints).restore({"weights": best.weights})
+    last = restore_newest(workdir.checkpoints, {"weights": best.params})
     assert last
     return {
         "last": {name: np.asarray(array) for name, array in last.parts["weights"].items()},
-        "best": {name: np.asarray(array) for name, array in best.weights.items()},
+        "best": {name: np.asarray(array) for name, array in best.params.items()},
         "losses": [(line["step"], line["loss"]) for line in read_log(workdir.metrics)],
         "validations": read_log(workdir.validations),
         "scores": workdir.scores("test").read_text(),

@@ -7,49 +7,50 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from benchmarks.workload import spec_of
 from hrn_jax.cases.case import Case
 from hrn_jax.chain.grammar import Grammar
 from hrn_jax.chain.questions import PromptBuilder, Question
-from hrn_jax.chain.tokenizer import END
-from hrn_jax.hardware.devices import has_bfloat16, is_cpu
-from hrn_jax.inference.predictor import Predictor
-from hrn_jax.models.hrn.batches import to_devices
+from hrn_jax.hardware.devices import has_bfloat16, is_cpu, total_memory
+from hrn_jax.hardware.sharding import BY_DEVICE, make_mesh
+from hrn_jax.models.gradient import GradientLearner, compile_to_fit
 from hrn_jax.models.hrn.chain_state import Answer, ChainState
-from hrn_jax.nn.execution import choose_execution
-from hrn_jax.training.engine import Engine
-from hrn_jax.training.optimizer import Rates
+from hrn_jax.models.objective import Placement
+from hrn_jax.models.optimizer import Rates
 from hrn_jax.training.plan import Plan
 
 
 def trainer(plan: Plan) -> tuple[Callable[[], None], float]:
     """One pass over the cases, and the seconds that compiling it took."""
-    started = time.perf_counter()
-    engine = Engine(plan)
+    learner, device = plan.learner, jax.local_devices()[0]
+    assert isinstance(learner, GradientLearner)
+    mesh, started = make_mesh([device]), time.perf_counter()
+    step, compiled = compile_to_fit(learner.candidate_steps(device, mesh), learner.state_shapes(), total_memory(device))
     seconds = time.perf_counter() - started
-    state = jax.block_until_ready(engine.start())
+    state = jax.block_until_ready(learner.first_state())
 
     def one_pass() -> None:
         nonlocal state
-        for step in range(1, plan.order.steps + 1):
-            batch = to_devices(engine.batches.share(step).batch, engine.batch_shapes)
-            state, losses = jax.block_until_ready(engine.compiled(state, batch, Rates(1e-5, 1e-5)))
-            assert np.isfinite(losses.total)
+        for number in range(1, learner.steps + 1):
+            batch = jax.device_put(
+                step.objective.local_batch(number, Placement()).arrays, jax.NamedSharding(mesh, BY_DEVICE)
+            )
+            state, losses = compiled(state, batch, Rates(1e-5, 1e-5, 1e-5))
+        assert np.isfinite(losses.total)
 
     return one_pass, seconds
 
 
 def predictor(plan: Plan) -> tuple[Callable[[], None], float]:
     """Prediction compiles as it meets shapes, so this makes a first pass to compile and keeps its compile time."""
-    spec, compiling = plan.spec, []
-    execution = choose_execution(spec.architecture, spec.chain.paragraph_tokens, "auto", jax.devices()[0])
-    weights = jax.device_put(plan.origin.weights(spec, 0))
-    vars(spec)["grammar"] = _countdown(spec.grammar, spec.answer_tokens)
-    model = Predictor(spec, weights, execution)
+    spec, compiling = spec_of(plan), []
+    vars(spec)["grammar"] = _countdown(spec.grammar, spec.answer_tokens, spec.tokenizer.eos_id)
+    model = spec.bind(plan.learner.first_state()["weights"], "auto")
 
     def one_pass() -> None:
         states = [_GoldChainState(case, spec.prompt_builder) for case in plan.splits.train]
         model.generator.run_chain(model.loaded, states)
-        assert sum(state.answered for state in states) == plan.order.per_epoch
+        assert sum(state.answered for state in states) == plan.learner.questions_after(plan.learner.steps)
 
     jax.monitoring.register_event_duration_secs_listener(
         lambda event, seconds, **_: compiling.append(
@@ -93,10 +94,10 @@ class _GoldChainState(ChainState):
         self.answered += 1
 
 
-def _countdown(grammar: Grammar, longest: int) -> Grammar:
+def _countdown(grammar: Grammar, longest: int, eos_id: int) -> Grammar:
     """In state n, any piece but the end token leads to n - 1; from 1, only the end token leads on."""
     states = np.arange(longest + 1, dtype=np.int32)
-    allowed = (states[:, None] == 1) == (grammar.pieces == END)
+    allowed = (states[:, None] == 1) == (grammar.pieces == eos_id)
     return grammar._replace(
         starts=states,
         next_state=np.where(allowed, states[:, None] - 1, -1),

@@ -13,7 +13,7 @@ import torch
 import transformers
 from transformers.modeling_outputs import BaseModelOutput
 
-from benchmarks.workload import readings_of
+from benchmarks.workload import readings_of, spec_of
 from hrn_jax.chain.readings import Reading
 from hrn_jax.training.plan import Plan
 
@@ -26,7 +26,7 @@ class Peer:
     def __init__(self, plan: Plan, *, tuned: bool) -> None:
         self.plan, self.tuned, self.readings = plan, tuned, readings_of(plan)
         config = transformers.AutoConfig.from_pretrained(str(plan.config.model.pretrained))
-        config.vocab_size = plan.spec.tokenizer.size
+        config.vocab_size = spec_of(plan).tokenizer.size
         with torch.device(_DEVICE):
             self.model: Any = transformers.MT5ForConditionalGeneration(config)
             self.model.lm_head = torch.nn.Linear(config.d_model, config.vocab_size, bias=False)  # It came out tied.
@@ -78,7 +78,7 @@ class Peer:
         return [ordered[start : start + size] for start in range(0, len(ordered), size)]
 
     def _encode(self, batch: Sequence[Reading]) -> dict[str, Any]:
-        chain = self.plan.spec.chain
+        chain = spec_of(self.plan).chain
         trimmed = max(len(reading.lengths) for reading in batch), max(max(reading.lengths) for reading in batch)
         count, size = trimmed if self.tuned else (chain.paragraphs, chain.paragraph_tokens)
         tokens, lengths = np.zeros((len(batch), count, size), np.int64), np.zeros((len(batch), count), np.int64)
@@ -93,7 +93,7 @@ class Peer:
         questions = [reading.questions[0] for reading in batch]
         answers = [torch.tensor(question.answer, device=_DEVICE) for question in questions]
         labels = torch.nn.utils.rnn.pad_sequence(answers, batch_first=True, padding_value=_IGNORED)
-        weights = torch.tensor([self.plan.spec.chain.tasks[one.task].weight for one in questions], device=_DEVICE)
+        weights = torch.tensor([spec_of(self.plan).chain.tasks[one.task].weight for one in questions], device=_DEVICE)
         inputs = self.model.prepare_decoder_input_ids_from_labels(labels)
         with torch.autocast(_DEVICE, torch.bfloat16, enabled=self.in_bfloat16):
             logits = self.model(**self._encode(batch), decoder_input_ids=inputs, use_cache=False).logits

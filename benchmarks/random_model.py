@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from hrn_jax.chain.tokenizer import train_spiece
+from hrn_jax.chain.spiece import train_spiece
 from hrn_jax.files import cache_dir, fingerprint
 from hrn_jax.formats.readers import read_cases
 from hrn_jax.models.hrn.fusion import param_shapes
@@ -26,7 +26,7 @@ def random_model(name: str, cases: str, *, with_weights: bool = True) -> str:
         folder.mkdir(parents=True, exist_ok=True)
         config = {"model_type": "mt5", "feed_forward_proj": "gated-gelu", "vocab_size": 250_112, "d_kv": 64}
         (folder / "config.json").write_text(json.dumps(config | SIZES[name]))
-        (folder / "spiece.model").write_bytes(train_spiece(read_cases(cases), words=(), size=_PIECES))
+        (folder / "spiece.model").write_bytes(train_spiece(read_cases(cases), words=(), size=_PIECES, are_real=False))
         safetensors.numpy.save_file(_weights(str(folder)) if with_weights else {}, folder / "model.safetensors")
     return str(folder)
 

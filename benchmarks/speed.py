@@ -87,14 +87,15 @@ def _measure(system: str, mode: str, sample: str, model: str, warm_up: bool) -> 
     settings = {"data.train": sample, "data.valid": sample, "model.pretrained": model, "chain.paragraphs": paragraphs}
     settings |= {"train.epochs": 1, "model.head": "full" if system in PEERS else "answers"}
     plan = Plan.make(name, load_config(name, [f"--config.{key}={value}" for key, value in settings.items()]))
-    plan = dataclasses.replace(plan, splits=plan.splits._replace(valid=None))
     one_pass, compile_seconds, device_memory = _set_up(system, mode, plan)
     if warm_up:
         one_pass()
     started = time.perf_counter()
     one_pass()
     seconds = time.perf_counter() - started
-    flops = workload.useful_flops(workload.readings_of(plan), plan.spec.architecture) * (3 if mode == "train" else 1)
+    flops = workload.useful_flops(workload.readings_of(plan), workload.spec_of(plan).architecture) * (
+        3 if mode == "train" else 1
+    )
     memory = device_memory() or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     return Result(len(plan.splits.train) / seconds, flops / seconds, memory, compile_seconds)
 

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from hrn_jax.cases.case import Case
-from hrn_jax.chain.readings import Reading, read_for_question, read_once
+from hrn_jax.chain.readings import Reading
+from hrn_jax.models.hrn.examples import Examples
 from hrn_jax.models.hrn.flops import forward_flops
+from hrn_jax.models.hrn.spec import HrnSpec
 from hrn_jax.nn.architecture import Architecture
 from hrn_jax.training.plan import Plan
 
@@ -27,12 +29,15 @@ def typical_sample(cases: Sequence[Case], count: int) -> list[Case]:
     return [cases[index] for index in closest]
 
 
+def spec_of(plan: Plan) -> HrnSpec:
+    assert isinstance(plan.spec, HrnSpec)
+    return plan.spec
+
+
 def readings_of(plan: Plan) -> list[Reading]:
-    chain = plan.spec.chain
-    examples = [plan.examples[index] for index in range(len(plan.examples.sizes.questions))]
-    if chain.reading == "once":
-        return [read_once(*example, chain) for example in examples]
-    return [read_for_question(example.fact, question, chain) for example in examples for question in example.questions]
+    spec = spec_of(plan)
+    examples = Examples(plan.splits.train, spec.prompt_builder)
+    return [one for index in range(len(examples.sizes.questions)) for one in spec.reader.read(*examples[index])]
 
 
 def useful_flops(readings: Sequence[Reading], architecture: Architecture) -> int:

@@ -3,12 +3,16 @@
 import os
 from typing import TYPE_CHECKING
 
+from hrn_jax.interrupts import hold_if_command
+
 if TYPE_CHECKING:
     from hrn_jax.inference.predictor import Predictor
 
+hold_if_command()
+
 
 def load(path: str | os.PathLike[str], *, precision: str = "auto") -> "Predictor":
-    """Opens a work directory or an exported model: `load(path).predict(fact, defendants)`."""
+    """Opens a work directory, or an export by its folder or hub name: `load(path).predict(fact, defendants)`."""
     from hrn_jax.inference.saved_model import SavedModel  # Here, so that importing the package starts no device.
 
     return SavedModel.open(path).predictor(precision)

@@ -11,6 +11,8 @@ from hrn_jax.errors import UserError
 
 @dataclasses.dataclass(slots=True)
 class Data:
+    """Where the cases come from."""
+
     dataset: Literal["multiljp", "synthetic"] | None = None
     """A built-in data set. Giving `train` replaces it."""
     train: str | None = None
@@ -21,6 +23,8 @@ class Data:
     """Your test file."""
     multiljp: str | None = None
     """A local zip or folder of MultiLJP, in place of the download."""
+    columns: str | None = None
+    """Headers of a CSV or XLSX file that are not the usual ones, as `fact=HEADER,defendant=HEADER`."""
     split_seed: int = 0
     """Picks the held-out cases. It is apart from `seed` so that runs with different seeds can be compared."""
     synthetic_cases: int = 4000
@@ -33,6 +37,8 @@ class Data:
 
 @dataclasses.dataclass(slots=True)
 class Scratch:
+    """The sizes of an HRN from nothing, and of the new decoder on a BERT."""
+
     pieces: int = 1000
     """The size of the tokenizer, which grows to hold every character and label. A small corpus does best with few."""
     width: int = 256
@@ -49,8 +55,14 @@ class Scratch:
 
 @dataclasses.dataclass(slots=True)
 class Classifier:
+    """The neural baselines' own settings."""
+
     max_tokens: int = 2304
     """The most words or pieces that a neural baseline reads of a fact."""
+    embedding_size: int = 200
+    """The width of a word model's embedding."""
+    hidden_size: int = 256
+    """The width of a word model's states: all its convolutions, or both directions of a GRU, together."""
     min_word_count: int = 25
     """A word model gives its own embedding to each word that the training facts have this often."""
     word_vectors: str | None = None
@@ -62,10 +74,14 @@ Family = Literal["hrn", "linear", "topjudge", "mpbfn", "ladan", "neurjudge", "ma
 
 @dataclasses.dataclass(slots=True)
 class Model:
+    """What is trained."""
+
     family: Family = "hrn"
     """HRN or one of the baselines. Each has a shipped config, which also sets what suits it."""
     pretrained: str | None = "google/mt5-small"
-    """A hub name, a Hugging Face folder, or a model trained here. With none, `scratch` gives the sizes."""
+    """A hub name, a Hugging Face folder, or a model trained here. `scratch` gives the sizes of what it lacks."""
+    encoder_layers: int | None = None
+    """Keep only this many of a pretrained BERT's first layers."""
     head: Literal["answers", "full"] = "answers"
     """Take the softmax over the pieces that answers can contain, or over the whole vocabulary."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
@@ -76,6 +92,8 @@ class Model:
 
 @dataclasses.dataclass(slots=True)
 class Train:
+    """How it is trained."""
+
     batch_size: int = 128
     """Questions per update, over all devices."""
     epochs: int = 20
@@ -114,6 +132,8 @@ class Train:
 
 @dataclasses.dataclass(slots=True)
 class Config:
+    """All the settings of a run."""
+
     seed: int = 0
     """For new weights, the order of the data and dropout."""
     data: Data = dataclasses.field(default_factory=Data)
@@ -124,7 +144,10 @@ class Config:
 
 # These do not change what a run learns. Data counts by its content, not by its path.
 HARMLESS = {
-    *(f"data.{name}" for name in ("dataset", "train", "valid", "test", "multiljp")),
+    *(
+        f"data.{name}"
+        for name in ("dataset", "train", "valid", "test", "multiljp", "columns", "statutes", "charge_definitions")
+    ),
     *(f"train.{name}" for name in ("micro_batch_tokens", "log_every", "save_every", "save_minutes")),
 }
 _SHARES = {"train.warmup_share", "train.dropout", "train.token_dropout"}
@@ -132,6 +155,8 @@ _MAY_BE_ZERO = {"seed", "data.split_seed", "train.weight_decay", *_SHARES}
 
 
 class Setting(typing.NamedTuple):
+    """One field of a config, by its key."""
+
     key: str  # Dotted, such as "train.batch_size".
     section: Any  # The dataclass that holds it.
     field: dataclasses.Field
@@ -184,9 +209,9 @@ def _problem_with(setting: Setting) -> str | None:
         and type(value) not in alternatives
         and not (type(value) is int and float in alternatives)
     ):
-        words = {int: "a whole number", float: "a number", str: "text", type(None): "none"}
+        words = {bool: "true or false", int: "a whole number", float: "a number", str: "text", type(None): "none"}
         return " or ".join(words.get(one, one) for one in alternatives)
-    if not isinstance(value, int | float):
+    if isinstance(value, bool) or not isinstance(value, int | float):
         return None
     if setting.key in _SHARES:
         return None if 0 <= value < 1 else "at least 0 and below 1"

@@ -17,7 +17,8 @@ from hrn_jax.formats.readers import read_cases
 from hrn_jax.reports.tables import print_scores
 from hrn_jax.scoring.evaluation import evaluate
 from hrn_jax.storage.gold_first_level import final_weights_stamp, save_gold_first_level
-from hrn_jax.storage.workdir import Workdir, newest_workdir, read_log
+from hrn_jax.storage.log_file import read_log
+from hrn_jax.storage.workdir import Workdir, newest_workdir
 
 
 def main(argv: Sequence[str] | None = None) -> None:

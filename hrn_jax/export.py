@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 
 from hrn_jax.console import log, run_command
-from hrn_jax.files import Path
+from hrn_jax.files import resolve_path
 from hrn_jax.storage.workdir import Workdir
 
 
@@ -16,7 +16,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     from hrn_jax.inference.exporting import export_model  # JAX is imported once the flags are known to be good.
 
-    export_model(Workdir(flags.workdir), Path(flags.out))
+    export_model(Workdir(flags.workdir), resolve_path(flags.out))
     log.info(f"Exported to {flags.out}.")
 
 

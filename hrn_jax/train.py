@@ -3,12 +3,14 @@
 import argparse
 import json
 from collections.abc import Sequence
+from typing import Any
 
 from hrn_jax.config import Config, settings_of
-from hrn_jax.config_files import load_config
-from hrn_jax.console import run_command
+from hrn_jax.config_files import base_of_ablation, load_config
+from hrn_jax.console import log, run_command
 from hrn_jax.files import Path
 from hrn_jax.flags import add_cluster_flags
+from hrn_jax.storage.upgrades import FORMAT_VERSION
 from hrn_jax.storage.workdir import RUNS, Workdir
 
 STOPPED = 75  # EX_TEMPFAIL: saved, and worth starting again.
@@ -16,18 +18,31 @@ STOPPED = 75  # EX_TEMPFAIL: saved, and worth starting again.
 
 def main(argv: Sequence[str] | None = None) -> int:
     flags, overrides = _parser().parse_known_args(argv)
-    config = load_config(flags.config, overrides, ablation=flags.ablation)
     name = Path(flags.ablation or flags.config).stem
     workdir = Workdir(flags.workdir or Path(RUNS) / (f"{Path(flags.config).stem}-{name}" if flags.ablation else name))
+    inherited = _settings_of_an_earlier_release(workdir, name)
+    config = load_config(
+        flags.config, overrides, ablation=flags.ablation, data_from=flags.data_from, inherited=inherited
+    )
+    base = flags.config if flags.ablation else base_of_ablation(flags.config)
+    unablated = load_config(base, overrides, data_from=flags.data_from, inherited=inherited).chain if base else None
 
     from hrn_jax.hardware import cluster  # JAX is imported once the flags are known to be good.
     from hrn_jax.training.run import dry_run, train
 
     with cluster.joined(flags):
         if flags.dry_run:
-            print(json.dumps(dry_run(name, config, workdir)))
+            print(json.dumps(dry_run(name, config, workdir, unablated=unablated)))
             return 0
-        return 0 if train(name, config, workdir, profile=flags.profile) else STOPPED
+        return 0 if train(name, config, workdir, unablated=unablated, profile=flags.profile) else STOPPED
+
+
+def _settings_of_an_earlier_release(workdir: Workdir, name: str) -> dict[str, Any] | None:
+    run = workdir.read_run() if workdir.run.exists() else None
+    if not run or run["started_in_format"] == FORMAT_VERSION or run["name"] != name:
+        return None
+    log.info("An earlier release started this run, so it keeps its own settings where you give none.")
+    return run["config"]
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -38,6 +53,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--config", required=True, help="a config file, or a shipped one's name, such as base or demo")
     parser.add_argument("--workdir", help=f"default: {RUNS}/<the config's name>")
     parser.add_argument("--ablation", metavar="NAME", help="apply an ablation, such as no_forward, to the config")
+    parser.add_argument("--data_from", metavar="CONFIG", help="take the data settings from another config")
     parser.add_argument("--profile", type=step_range, default=range(0), metavar="FIRST:LAST", help="trace these steps")
     parser.add_argument("--dry_run", action="store_true", help="prepare the data, and print the steps and disk needed")
     add_cluster_flags(parser)
@@ -52,4 +68,4 @@ def step_range(text: str) -> range:
 
 
 if __name__ == "__main__":
-    run_command(main)
+    run_command(main, sigterm_status=STOPPED)

@@ -13,10 +13,11 @@ import numpy as np
 
 from hrn_jax.config_files import load_config
 from hrn_jax.hardware.sharding import make_mesh, sharded_shapes
+from hrn_jax.models.families import load_spec
 from hrn_jax.models.hrn.fusion import param_shapes
-from hrn_jax.models.hrn.spec import HrnSpec
-from hrn_jax.storage.checkpoints import Checkpoints
-from hrn_jax.storage.workdir import Workdir, read_log
+from hrn_jax.storage.checkpoints import restore_newest
+from hrn_jax.storage.log_file import read_log
+from hrn_jax.storage.workdir import Workdir
 from hrn_jax.training.plan import Plan
 
 ROOT = Path(__file__).parent.parent
@@ -93,8 +94,8 @@ def losses(workdir):
 def latest(workdir, folder="checkpoints", part="weights"):
     """The step and arrays of the newest checkpoint, on this process's one device."""
     workdir = Workdir(workdir)
-    shapes = sharded_shapes(param_shapes(HrnSpec.load(workdir.path).architecture), make_mesh(jax.devices()))
-    checkpoint = Checkpoints(workdir.path / folder).restore({part: shapes})
+    changing = {name: leaf for name, leaf in load_spec(workdir.path).param_shapes().items() if "frozen." not in name}
+    checkpoint = restore_newest(workdir.path / folder, {part: sharded_shapes(changing, make_mesh(jax.devices()))})
     return checkpoint.step, jax.device_get(checkpoint.parts[part])
 
 
@@ -106,7 +107,11 @@ def assert_same_run(found, expected):
 
 
 def snapshot(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
+    return {
+        path: path.read_bytes()
+        for path in folder.rglob("*")
+        if path.is_file() and path.name not in (".lock", "libraries.log")
+    }
 
 
 def random_weights(architecture, seed=0, scale=0.3):

@@ -10,7 +10,7 @@ from typing import Any
 
 from hrn_jax.cases.labels import Labels
 from hrn_jax.chain.tasks import Task
-from hrn_jax.chain.tokenizer import END, UNSPELLABLE, Tokenizer
+from hrn_jax.chain.tokenizer import Tokenizer
 from hrn_jax.errors import UserError
 
 Tokens = tuple[int, ...]
@@ -32,7 +32,7 @@ def words_to_spell(labels: Labels, tasks: Iterable[Task]) -> list[str]:
 
 def check_spelling(tokenizer: Tokenizer, labels: Labels, tasks: Iterable[Task], *, source: str) -> None:
     spellings = {word: tokenizer.encode(word) for word in words_to_spell(labels, tasks)}
-    if lost := [word for word, tokens in spellings.items() if not tokens or UNSPELLABLE in tokens]:
+    if lost := [word for word, tokens in spellings.items() if not tokens or tokenizer.unk_id in tokens]:
         raise UserError(
             f"The tokenizer of {source} cannot spell {len(lost)} labels and prompts, such as {lost[0]}. "
             "Use a model that knows Chinese, such as google/mt5-small, or train from nothing with --config=scratch."
@@ -45,6 +45,8 @@ def check_spelling(tokenizer: Tokenizer, labels: Labels, tasks: Iterable[Task], 
 
 
 class AnswerFormat:
+    """The spellings of some labels under one tokenizer."""
+
     def __init__(self, tokenizer: Tokenizer, labels: Labels) -> None:
         self.tokenizer = tokenizer
         self.spellings: dict[str, dict[Any, Tokens]] = {
@@ -54,10 +56,19 @@ class AnswerFormat:
         self._labels = {kind: {v: k for k, v in spelled.items()} for kind, spelled in self.spellings.items()}
 
     def write(self, kinds: Sequence[str], fields: Fields) -> Tokens:
-        return (*join((self.write_field(kind, fields[kind]) for kind in kinds), self.tokenizer.sep), END)
+        return (
+            *join((self.write_field(kind, fields[kind]) for kind in kinds), self.tokenizer.sep),
+            self.tokenizer.eos_id,
+        )
+
+    def can_write(self, kind: str, value: Any) -> bool:
+        """A label that the model lacks is as good as missing. A later release may read one into a resumed run."""
+        if value is None or kind == "relationships":
+            return value is not None
+        return all(label in self.spellings[kind] for label in ([value] if kind == "term" else value))
 
     def write_field(self, kind: str, value: Any) -> Tokens:
-        if value is None:
+        if not self.can_write(kind, value):
             return (self.tokenizer.missing_label_id,)
         if kind == "term":
             return self.spellings[kind][value]

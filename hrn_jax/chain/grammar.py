@@ -9,7 +9,6 @@ import numpy as np
 
 from hrn_jax.chain.answers import AnswerFormat, Tokens
 from hrn_jax.chain.tasks import Task
-from hrn_jax.chain.tokenizer import END
 
 FINISHED, FORBIDDEN = 0, -1
 
@@ -37,7 +36,7 @@ def answer_pieces(answers: AnswerFormat) -> np.ndarray:
     tokenizer = answers.tokenizer
     spelled = {token for spellings in answers.spellings.values() for tokens in spellings.values() for token in tokens}
     added = set(range(tokenizer.first_added, tokenizer.size)) - {tokenizer.missing_label_id}
-    return np.array(sorted({END} | spelled | added), np.int32)
+    return np.array(sorted({tokenizer.eos_id} | spelled | added), np.int32)
 
 
 def closing_tokens(answers: AnswerFormat, kinds: Sequence[str]) -> int:
@@ -56,7 +55,7 @@ def build_grammar(answers: AnswerFormat, tasks: Sequence[Task]) -> Grammar:
     return Grammar(
         starts=np.array(starts, np.int32),
         pieces=pieces,
-        closes=np.isin(pieces, [END, tokenizer.sep, tokenizer.also]),
+        closes=np.isin(pieces, [tokenizer.eos_id, tokenizer.sep, tokenizer.also]),
         placeholder=np.maximum(pieces - tokenizer.first_placeholder, -1),
         next_state=next_state,
         spelled=np.array([state.spelled for state in states], np.int32),
@@ -84,7 +83,7 @@ class _Builder:
 
     def add_answer(self, kinds: Sequence[str]) -> int:
         """Adds the fields from last to first, since each leads into the next. Returns the start state."""
-        start, closer = FINISHED, END
+        start, closer = FINISHED, self.tokenizer.eos_id
         for position in reversed(range(len(kinds))):
             reserve = closing_tokens(self.answers, kinds[position:])
             start, closer = self._add_field(kinds[position], {closer: start}, reserve), self.tokenizer.sep

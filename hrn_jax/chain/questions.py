@@ -10,13 +10,15 @@ from hrn_jax.cases.case import Case
 from hrn_jax.cases.names import Mention, find_mentions
 from hrn_jax.chain.answers import AnswerFormat, Fields, Tokens, join
 from hrn_jax.chain.tasks import Chain
-from hrn_jax.chain.tokenizer import PAD, Tokenizer
+from hrn_jax.chain.tokenizer import Tokenizer
 
-WHOLE_CASE = PAD  # The subject of a question that is about no one defendant.
+WHOLE_CASE = 0  # The subject of a question that is about no one defendant.
 Known = Mapping[int, Fields]  # The labels of each subject: gold in training, the model's own in prediction.
 
 
 class Question(NamedTuple):
+    """One task, asked about one subject."""
+
     task: int  # Its index in the chain.
     subject: int  # A defendant's placeholder, or WHOLE_CASE.
     prompt: Tokens
@@ -25,6 +27,8 @@ class Question(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class TokenizedCase:
+    """A case whose fact is tokens, with placeholders for its defendants."""
+
     case: Case
     fact: np.ndarray
     mentions: list[Mention]
@@ -51,6 +55,8 @@ def tokenize_case(case: Case, tokenizer: Tokenizer) -> TokenizedCase:
 
 
 class PromptBuilder:
+    """Writes the questions of a chain."""
+
     def __init__(self, chain: Chain, answers: AnswerFormat) -> None:
         self.chain, self.answers, self.tokenizer = chain, answers, answers.tokenizer
         self._descriptions = [self.tokenizer.encode(task.prompt) for task in chain.tasks]
@@ -69,7 +75,7 @@ class PromptBuilder:
             question._replace(answer=self.answers.write(task.answers, gold[question.subject]))
             for index, task in enumerate(self.chain.tasks)
             for question in self.ask(index, case, gold)
-            if any(gold[question.subject][kind] is not None for kind in task.answers)
+            if any(self.answers.can_write(kind, gold[question.subject][kind]) for kind in task.answers)
         ]
 
     def _prompt(self, index: int, names: Tokens, fields: Fields) -> Tokens:

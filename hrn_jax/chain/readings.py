@@ -4,6 +4,7 @@ The paper's layout has one question per reading, with its prompt in front of eac
 a case's questions, and their prompts go to the decoder.
 """
 
+import abc
 import dataclasses
 import math
 from collections.abc import Sequence
@@ -14,13 +15,16 @@ from hrn_jax.chain.answers import Tokens
 from hrn_jax.chain.questions import WHOLE_CASE, Question
 from hrn_jax.chain.shapes import Shape, shape_for
 from hrn_jax.chain.tasks import Chain
-from hrn_jax.chain.tokenizer import END
+from hrn_jax.chain.tokenizer import Tokenizer
 
 
 @dataclasses.dataclass(frozen=True)
 class Reading:
+    """The paragraphs that are encoded together, and the questions that are answered from them."""
+
     fact: np.ndarray
     prefix: Tokens  # In front of every paragraph.
+    eos_id: int  # After every paragraph.
     positions: list[np.ndarray]  # For each paragraph, which tokens of the fact it holds.
     questions: Sequence[Question]  # Their prompts are what the decoder starts with.
     shape: Shape
@@ -42,28 +46,73 @@ class Reading:
         for row, (positions, length) in enumerate(zip(self.positions, self.lengths, strict=True)):
             paragraphs[row, : len(self.prefix)] = self.prefix
             paragraphs[row, len(self.prefix) : length - 1] = self.fact[positions]
-            paragraphs[row, length - 1] = END
+            paragraphs[row, length - 1] = self.eos_id
             lengths[row] = length
 
 
-def prefix_for(question: Question, chain: Chain) -> Tokens:
-    return question.prompt[: chain.paragraph_tokens // 2]  # Scores of names must not crowd out the fact.
+class Reader(abc.ABC):
+    """How questions share encodings of a fact. This is all that the two values of `chain.reading` differ in."""
+
+    shares_encodings: bool  # Whether all of a case's questions, at every stage of the chain, use one encoding.
+
+    def __init__(self, chain: Chain, tokenizer: Tokenizer) -> None:
+        self.chain, self.tokenizer = chain, tokenizer
+
+    @abc.abstractmethod
+    def divide(self, questions: Sequence[Question]) -> list[tuple[Tokens, Sequence[Question]]]:
+        """For each reading: what stands in front of its paragraphs, and its questions as the decoder gets them."""
+
+    @abc.abstractmethod
+    def read(self, fact: np.ndarray, placeholders: Sequence[int], questions: Sequence[Question]) -> list[Reading]: ...
+
+    def room(self, prefix: Tokens) -> int:
+        """For the fact, in one paragraph."""
+        return self.chain.paragraph_tokens - len(prefix) - 1
+
+    def _reading(self, fact: np.ndarray, prefix: Tokens, subjects: Sequence[int], asked: Sequence[Question]) -> Reading:
+        positions = cut(fact, subjects, room=self.room(prefix), paragraphs=self.chain.paragraphs)
+        shape = shape_for(len(fact), len(prefix), self.chain)
+        return Reading(fact, prefix, self.tokenizer.eos_id, positions, asked, shape)
 
 
-def read_for_question(fact: np.ndarray, question: Question, chain: Chain) -> Reading:
-    subjects = [] if question.subject == WHOLE_CASE else [question.subject]
-    return _read(fact, prefix_for(question, chain), subjects, [question._replace(prompt=())], chain)
+class _PerQuestion(Reader):
+    shares_encodings = False
+
+    def divide(self, questions: Sequence[Question]) -> list[tuple[Tokens, Sequence[Question]]]:
+        opening, longest = self.tokenizer.vocabulary.opening, self.chain.paragraph_tokens // 2
+        # Scores of names must not crowd out the fact.
+        return [((*opening, *one.prompt[:longest]), [one._replace(prompt=())]) for one in questions]
+
+    def read(self, fact: np.ndarray, placeholders: Sequence[int], questions: Sequence[Question]) -> list[Reading]:
+        return [self._read_one(fact, prefix, question) for prefix, (question,) in self.divide(questions)]
+
+    def _read_one(self, fact: np.ndarray, prefix: Tokens, question: Question) -> Reading:
+        subject, mark = question.subject, self.tokenizer.mark_id
+        if subject == WHOLE_CASE:
+            return self._reading(fact, prefix, [], [question])
+        if not self.chain.mark_defendant:
+            return self._reading(fact, prefix, [subject], [question])
+        marked_prefix = tuple(_swapped(np.array(prefix), subject, mark).tolist())
+        return self._reading(_swapped(fact, subject, mark), marked_prefix, [mark], [question])
 
 
-def read_once(fact: np.ndarray, placeholders: Sequence[int], questions: Sequence[Question], chain: Chain) -> Reading:
-    return _read(fact, (), placeholders, questions, chain)
+class _Once(Reader):
+    shares_encodings = True
+
+    def divide(self, questions: Sequence[Question]) -> list[tuple[Tokens, Sequence[Question]]]:
+        return [(self.tokenizer.vocabulary.opening, questions)]
+
+    def read(self, fact: np.ndarray, placeholders: Sequence[int], questions: Sequence[Question]) -> list[Reading]:
+        return [self._reading(fact, prefix, placeholders, asked) for prefix, asked in self.divide(questions)]
 
 
-def _read(
-    fact: np.ndarray, prefix: Tokens, subjects: Sequence[int], asked: Sequence[Question], chain: Chain
-) -> Reading:
-    positions = cut(fact, subjects, room=chain.paragraph_tokens - len(prefix) - 1, paragraphs=chain.paragraphs)
-    return Reading(fact, prefix, positions, asked, shape_for(len(fact), len(prefix), chain))
+def make_reader(chain: Chain, tokenizer: Tokenizer) -> Reader:
+    return _Once(chain, tokenizer) if chain.reading == "once" else _PerQuestion(chain, tokenizer)
+
+
+def _swapped(tokens: np.ndarray, first: int, second: int) -> np.ndarray:
+    """A swap, since in a case of the largest size the mark is also somebody's placeholder."""
+    return np.where(tokens == first, second, np.where(tokens == second, first, tokens))
 
 
 def cut(fact: np.ndarray, subjects: Sequence[int], *, room: int, paragraphs: int) -> list[np.ndarray]:

@@ -10,6 +10,8 @@ _WORTH_COMPILING = 0.04  # The share of all tokens that one more shape has to sa
 
 
 class Shape(NamedTuple):
+    """K and M of one reading's array."""
+
     paragraphs: int
     tokens: int
 

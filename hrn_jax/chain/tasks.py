@@ -12,6 +12,8 @@ FIRST_LEVEL = ("relationships", "circumstances")
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Task:
+    """One kind of question."""
+
     name: str
     prompt: str  # The task's description, as the model reads it.
     answers: tuple[str, ...]  # Label kinds, in the order in which the answer gives them.
@@ -36,8 +38,12 @@ HRN_TASKS = (
 
 @dataclasses.dataclass(slots=True)
 class Chain:
+    """The tasks, and how a fact is read for them."""
+
     reading: Literal["per_question", "once"] = "per_question"
     """Encode the fact for every question, with its prompt, as the paper does; or once for the whole case."""
+    mark_defendant: bool = True
+    """With `per_question`: one fixed token stands for the defendant asked about, in the fact and in the prompt."""
     paragraphs: int = 3
     """K: the most paragraphs of a fact that are read."""
     paragraph_tokens: int = 768

@@ -23,6 +23,8 @@ class WordPieceConfig:
 class WordPiece:
     """`vocab` is the content of vocab.txt: a piece on each line, in the order of their ids."""
 
+    file_name = "vocab.txt"
+
     def __init__(self, vocab: bytes, config: WordPieceConfig) -> None:
         self.vocab, self.config = vocab, config
         self.fingerprint = hashlib.sha256(vocab + repr(config).encode()).hexdigest()[:16]
@@ -34,6 +36,7 @@ class WordPiece:
         if missing := [token for token in special if token not in ids]:
             raise ValueError(f"the vocabulary has no {', '.join(missing)}")
         self.pad_id, self.unk_id, self.cls_id, self.sep_id = (ids[token] for token in special)
+        self.content, self.opening, self.eos_id = vocab, (self.cls_id,), self.sep_id  # As a `tokenizer.Vocabulary`.
         # The special tokens are not added to it, so their brackets are split off like any other punctuation.
         self._tokenizer = tokenizers.Tokenizer(tokenizers.models.WordPiece(ids, unk_token=config.unk_token))
         self._tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
@@ -50,3 +53,6 @@ class WordPiece:
     def offsets(self, text: str) -> list[tuple[int, int]]:
         """The characters at which each token of `encode` starts and ends."""
         return self._tokenizer.encode(text).offsets
+
+    def starts(self, text: str) -> list[int]:
+        return [start for start, _ in self.offsets(text)]

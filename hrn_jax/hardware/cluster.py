@@ -6,7 +6,6 @@ import logging
 import os
 import pickle
 import sys
-import traceback
 from collections.abc import Iterator
 from typing import TypeVar
 
@@ -14,8 +13,9 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from hrn_jax.console import log, progress
+from hrn_jax.console import log, progress, report_failure
 from hrn_jax.errors import UserError
+from hrn_jax.hardware.sharding import BY_DEVICE, make_mesh
 
 T = TypeVar("T")
 
@@ -34,9 +34,7 @@ def joined(flags: argparse.Namespace) -> Iterator[None]:
         yield
     except BaseException as error:
         # A normal exit would wait for the others, which may be waiting for this process.
-        print(f"error: {error}" if isinstance(error, UserError | OSError) else traceback.format_exc(), file=sys.stderr)
-        sys.stderr.flush()
-        os._exit(1)
+        os._exit(report_failure(error))
 
 
 def is_main_process() -> bool:
@@ -54,12 +52,21 @@ def gather(value: T) -> list[T]:
     return [pickle.loads(row.tobytes()) for row in multihost_utils.process_allgather(padded)]
 
 
-def any_process(condition: bool) -> bool:
-    return any(gather(condition))
+def vote(condition: bool) -> jax.Array | bool:
+    """Whether it holds in any process. Every process must call it, and waits only when it looks at the answer."""
+    if jax.process_count() == 1:
+        return condition
+    mesh, votes = make_mesh(jax.devices()), np.full(jax.local_device_count(), condition, np.int32)
+    return _largest(jax.make_array_from_process_local_data(jax.NamedSharding(mesh, BY_DEVICE), votes))
 
 
 def barrier() -> None:
-    gather(None)
+    bool(vote(False))
+
+
+@jax.jit
+def _largest(votes: jax.Array) -> jax.Array:
+    return votes.max()
 
 
 def _keep_stdout_for_results() -> None:

@@ -1,1 +1,1 @@
-"""Runs the chain over batches of cases, and opens and exports saved models."""
+"""Predicts with a model of any family, and opens and exports saved models."""

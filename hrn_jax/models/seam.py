@@ -98,9 +98,10 @@ class Learner(Protocol):
     def validates_after(self, step: int) -> bool: ...
 
     def state_shapes(self) -> TrainState:
-        """With their shardings."""
+        """With their shardings, and without the frozen weights."""
 
-    def first_state(self) -> TrainState: ...
+    def first_state(self) -> TrainState:
+        """Weights named "frozen.…" never change. They are a part of their own, "frozen", which is stored once."""
 
     def updates(self, step: int, state: TrainState) -> Generator[Update]:
         """One for each step after `step`. The step and the seed alone decide its batch and its dropout."""

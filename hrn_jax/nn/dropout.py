@@ -28,6 +28,11 @@ class Dropout:
         # No hash here: the time that LLVM takes over nested ones grows exponentially with their depth.
         return Dropout((self.seeds + jnp.asarray(site + 1, jnp.uint32)) * np.uint32(0x9E3779B1), self.rate)
 
+    def split(self, count: int) -> "Dropout":
+        """For a batch in which each reading has become `count` consecutive rows, with a dropout each."""
+        seeds = self.at(jnp.arange(count)[:, None]).seeds  # [count, B]
+        return Dropout(seeds.T.ravel(), self.rate)
+
     def features(self, x: Array) -> Array:  # [B, T, D]
         return x * self._mask(x.shape[-1]).astype(x.dtype)[:, None, :] if self.rate else x
 

@@ -10,25 +10,27 @@ from jax import Array
 
 from hrn_jax.console import log
 from hrn_jax.hardware.devices import has_bfloat16, is_cpu
-from hrn_jax.nn.architecture import Architecture, Execution, Kernel
+from hrn_jax.nn.architecture import Execution, Kernel
 from hrn_jax.nn.attention import encoder_attention
 
 _TOLERANCE = 0.03  # Relative to an array's norm. bfloat16's rounding alone gives about 0.005.
 
 
-def choose_execution(architecture: Architecture, paragraph_tokens: int, precision: str, device: Any) -> Execution:
+@functools.cache  # So that each validation does not check the kernel again.
+def choose_execution(precision: str, device: Any, *, heads: int, head_size: int, length: int) -> Execution:
+    """For an encoder with such heads, on up to `length` tokens."""
     dtype = precision if precision != "auto" else "bfloat16" if has_bfloat16(device) else "float32"
     if is_cpu(device):
         return Execution(dtype=dtype, kernel="tiled")
     if device.platform != "gpu" or dtype != "bfloat16":
         return Execution(dtype=dtype)
-    return Execution(dtype=dtype, kernel=checked_kernel("cudnn", architecture, paragraph_tokens))
+    return Execution(dtype=dtype, kernel=checked_kernel("cudnn", heads=heads, head_size=head_size, length=length))
 
 
-def checked_kernel(kernel: Kernel, architecture: Architecture, length: int) -> Kernel:
+def checked_kernel(kernel: Kernel, *, heads: int, head_size: int, length: int) -> Kernel:
     """`kernel` if its output and gradients agree with the plain path's on this machine, and otherwise "plain"."""
     try:
-        errors = kernel_errors(kernel, heads=architecture.heads, head_size=architecture.head_size, length=length)
+        errors = kernel_errors(kernel, heads=heads, head_size=head_size, length=length)
         wrong = [name for name, error in errors.items() if not error < _TOLERANCE]
         problem = f"disagrees with it in: {', '.join(wrong)}" if wrong else None
     except Exception as error:  # Whatever a driver or library raises, the plain path still works.

@@ -21,9 +21,11 @@ def _gated_gelu(gate: Array, up: Array) -> Array:
 
 
 class RMSNorm(nnx.Module):
+    """T5's layer norm, which has no mean and no bias."""
+
     def __init__(self, architecture: Architecture) -> None:
-        self.epsilon = architecture.norm_epsilon
-        self.scale = nnx.Param(jnp.zeros(architecture.width))
+        self.epsilon = architecture.layer_norm_epsilon
+        self.scale = nnx.Param(jnp.zeros(architecture.d_model))
 
     def __call__(self, x: Array, dtype: str) -> Array:
         mean_square = jnp.mean(x * x, axis=-1, keepdims=True)
@@ -33,14 +35,16 @@ class RMSNorm(nnx.Module):
 class Attention(nnx.Module):
     """The norm and projections around attention. What attends to what is the caller's."""
 
-    def __init__(self, architecture: Architecture) -> None:
-        self.heads = architecture.heads
-        inner = architecture.heads * architecture.head_size
+    def __init__(self, architecture: Architecture, d_source: int | None = None) -> None:
+        """`d_source` is the width of what keys and values are made from, if it is not the model's."""
+        d_source = d_source or architecture.d_model
+        self.heads = architecture.num_heads
+        inner = architecture.num_heads * architecture.d_kv
         self.norm = RMSNorm(architecture)
-        self.query = nnx.Param(jnp.zeros((architecture.width, inner)))
-        self.key = nnx.Param(jnp.zeros((architecture.width, inner)))
-        self.value = nnx.Param(jnp.zeros((architecture.width, inner)))
-        self.output = nnx.Param(jnp.zeros((inner, architecture.width)))
+        self.query = nnx.Param(jnp.zeros((architecture.d_model, inner)))
+        self.key = nnx.Param(jnp.zeros((d_source, inner)))
+        self.value = nnx.Param(jnp.zeros((d_source, inner)))
+        self.output = nnx.Param(jnp.zeros((inner, architecture.d_model)))
 
     def queries(self, x: Array) -> Array:
         return self._split_heads(project(x, self.query))
@@ -56,13 +60,16 @@ class Attention(nnx.Module):
 
 
 class FeedForward(nnx.Module):
+    """The gated GELU block, with its norm and residual."""
+
     def __init__(self, architecture: Architecture) -> None:
         self.norm = RMSNorm(architecture)
-        self.gate = nnx.Param(jnp.zeros((architecture.width, architecture.hidden)))
-        self.up = nnx.Param(jnp.zeros((architecture.width, architecture.hidden)))
-        self.output = nnx.Param(jnp.zeros((architecture.hidden, architecture.width)))
+        self.gate = nnx.Param(jnp.zeros((architecture.d_model, architecture.d_ff)))
+        self.up = nnx.Param(jnp.zeros((architecture.d_model, architecture.d_ff)))
+        self.output = nnx.Param(jnp.zeros((architecture.d_ff, architecture.d_model)))
 
     def __call__(self, x: Array, dropout: Dropout, dtype: str) -> Array:
         normed = self.norm(x, dtype)
         hidden = _gated_gelu(project(normed, self.gate), project(normed, self.up))
-        return x + dropout.at(0).features(project(dropout.at(1).features(hidden), self.output))
+        on_output, on_hidden = dropout.at(0), dropout.at(1)
+        return x + on_output.features(project(on_hidden.features(hidden), self.output))

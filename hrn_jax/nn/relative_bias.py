@@ -9,9 +9,11 @@ from hrn_jax.nn.architecture import Architecture
 
 
 class RelativeBias(nnx.Module):
+    """One table, which all of a stack's layers share."""
+
     def __init__(self, architecture: Architecture, *, bidirectional: bool) -> None:
         self.architecture, self.bidirectional = architecture, bidirectional
-        self.table = nnx.Param(jnp.zeros((architecture.buckets, architecture.heads)))
+        self.table = nnx.Param(jnp.zeros((architecture.relative_attention_num_buckets, architecture.num_heads)))
 
     def __call__(self, length: int) -> Array:
         """[N, length, length], queries by keys."""
@@ -25,9 +27,15 @@ class RelativeBias(nnx.Module):
 
 def bucket_of(offsets: np.ndarray, architecture: Architecture, *, bidirectional: bool) -> np.ndarray:
     """An offset is the key's position less the query's. Near ones get a bucket each, far ones a logarithmic share."""
-    buckets = architecture.buckets // 2 if bidirectional else architecture.buckets
+    buckets = (
+        architecture.relative_attention_num_buckets // 2
+        if bidirectional
+        else architecture.relative_attention_num_buckets
+    )
     distance = np.abs(offsets) if bidirectional else np.maximum(-offsets, 0)
     near = buckets // 2
-    far = near + np.log2(np.maximum(distance, 1) / near) / np.log2(architecture.max_distance / near) * (buckets - near)
+    far = near + np.log2(np.maximum(distance, 1) / near) / np.log2(
+        architecture.relative_attention_max_distance / near
+    ) * (buckets - near)
     bucket = np.where(distance < near, distance, np.minimum(far.astype(int), buckets - 1))
     return bucket + buckets * (offsets > 0) if bidirectional else bucket

@@ -14,29 +14,40 @@ from hrn_jax.nn.dropout import Dropout, no_dropout
 from hrn_jax.nn.layers import Attention, FeedForward, RMSNorm
 from hrn_jax.nn.relative_bias import RelativeBias
 
+# Dropout sites: of a stack, of an encoder layer, and of a decoder layer.
+_IN_LAYERS, _ON_INPUT, _ON_OUTPUT = range(3)
+_ON_VALUES, _AFTER_ATTENTION, _IN_FEED_FORWARD = range(3)
+_AFTER_CROSS_ATTENTION, _IN_DECODER_FEED_FORWARD = 2, 3
+
 
 class KeysAndValues(NamedTuple):
+    """What some queries attend to."""
+
     keys: Array
     values: Array
 
 
 class EncoderLayer(nnx.Module):
+    """Self-attention, then the feed-forward block."""
+
     def __init__(self, architecture: Architecture) -> None:
         self.attention = Attention(architecture)
         self.feed_forward = FeedForward(architecture)
 
     def __call__(self, x: Array, bias: Array, lengths: Array, dropout: Dropout, execution: Execution) -> Array:
         normed = self.attention.norm(x, execution.dtype)
-        keys, values = self.attention.keys_and_values(normed, dropout.at(0))
+        keys, values = self.attention.keys_and_values(normed, dropout.at(_ON_VALUES))
         attended = encoder_attention(execution.kernel, self.attention.queries(normed), keys, values, bias, lengths)
-        x = x + dropout.at(1).features(self.attention.merge_heads(attended))
-        return self.feed_forward(x, dropout.at(2), execution.dtype)
+        x = x + dropout.at(_AFTER_ATTENTION).features(self.attention.merge_heads(attended))
+        return self.feed_forward(x, dropout.at(_IN_FEED_FORWARD), execution.dtype)
 
 
 class DecoderLayer(nnx.Module):
+    """Self-attention, cross-attention, then the feed-forward block."""
+
     def __init__(self, architecture: Architecture) -> None:
         self.attention = Attention(architecture)
-        self.cross_attention = Attention(architecture)
+        self.cross_attention = Attention(architecture, architecture.d_encoder)
         self.feed_forward = FeedForward(architecture)
 
     def __call__(
@@ -44,8 +55,9 @@ class DecoderLayer(nnx.Module):
     ) -> tuple[Array, KeysAndValues]:
         """Whole sequences at once: x is [B, T, D]. Also gives their own keys and values."""
         normed = self.attention.norm(x, dtype)
-        own = KeysAndValues(*self.attention.keys_and_values(normed, dropout.at(0)))
-        x = x + dropout.at(1).features(self.attention.merge_heads(attend(self.attention.queries(normed), *own, bias)))
+        own = KeysAndValues(*self.attention.keys_and_values(normed, dropout.at(_ON_VALUES)))
+        attended = attend(self.attention.queries(normed), *own, bias)
+        x = x + dropout.at(_AFTER_ATTENTION).features(self.attention.merge_heads(attended))
         return self._consult_source(x, source, padding, dropout, dtype)[0], own
 
     def step(
@@ -67,48 +79,49 @@ class DecoderLayer(nnx.Module):
     ) -> tuple[Array, Array]:
         queries = self.cross_attention.queries(self.cross_attention.norm(x, dtype))
         attended, weights = attend_to_source(queries, *source, padding)
-        x = x + dropout.at(2).features(self.cross_attention.merge_heads(attended))
-        return self.feed_forward(x, dropout.at(3), dtype), weights
+        x = x + dropout.at(_AFTER_CROSS_ATTENTION).features(self.cross_attention.merge_heads(attended))
+        return self.feed_forward(x, dropout.at(_IN_DECODER_FEED_FORWARD), dtype), weights
 
 
 class Encoder(nnx.Module):
-    def __init__(self, architecture: Architecture) -> None:
-        self.depth = architecture.encoder_layers
+    """From embeddings to normed states."""
+
+    def __init__(self, architecture: Architecture, execution: Execution) -> None:
+        self.depth, self.execution = architecture.num_layers, execution
         self.relative_bias = RelativeBias(architecture, bidirectional=True)
         self.layers = _stacked(EncoderLayer(architecture), self.depth)
         self.norm = RMSNorm(architecture)
 
-    def __call__(self, x: Array, lengths: Array, dropout: Dropout, execution: Execution) -> Array:  # [B, M, D]
-        bias = self.relative_bias(x.shape[1])
+    def __call__(self, x: Array, lengths: Array, dropout: Dropout) -> Array:  # [B, M, D]
+        bias, execution = self.relative_bias(x.shape[1]), self.execution
 
         def apply(x: Array, layer: EncoderLayer, index: Array) -> Array:
-            return layer(x, bias, lengths, dropout.at(0).at(index), execution)
+            return layer(x, bias, lengths, dropout.at(_IN_LAYERS).at(index), execution)
 
-        x = _through_layers(apply, dropout.at(1).features(x), (self.layers, jnp.arange(self.depth)), execution)
-        return dropout.at(2).features(self.norm(x, execution.dtype))
+        x = _through_layers(apply, dropout.at(_ON_INPUT).features(x), (self.layers, jnp.arange(self.depth)), execution)
+        return dropout.at(_ON_OUTPUT).features(self.norm(x, execution.dtype))
 
 
 class Decoder(nnx.Module):
-    def __init__(self, architecture: Architecture) -> None:
-        self.depth = architecture.decoder_layers
+    """From embeddings to the normed states that the output head reads."""
+
+    def __init__(self, architecture: Architecture, execution: Execution) -> None:
+        self.depth, self.execution = architecture.num_decoder_layers, execution
         self.relative_bias = RelativeBias(architecture, bidirectional=False)
         self.layers = _stacked(DecoderLayer(architecture), self.depth)
         self.norm = RMSNorm(architecture)
 
-    def __call__(
-        self, x: Array, segments: Array, cross_kv: KeysAndValues, padding: Array, dropout: Dropout, execution: Execution
-    ) -> Array:
+    def __call__(self, x: Array, segments: Array, cross_kv: KeysAndValues, padding: Array, dropout: Dropout) -> Array:
         """A row [B, T, D] packs several sequences, told apart by `segments` [B, T]. None sees another."""
         same_sequence = segments[:, None, :, None] == segments[:, None, None, :]
         bias = self.causal_bias(x.shape[1]) + jnp.where(same_sequence, 0, MASK_VALUE)
 
         def apply(x: Array, layer: DecoderLayer, index: Array, source: KeysAndValues) -> Array:
-            return layer(x, bias, source, padding, dropout.at(0).at(index), execution.dtype)[0]
+            return layer(x, bias, source, padding, dropout.at(_IN_LAYERS).at(index), self.execution.dtype)[0]
 
-        x = _through_layers(
-            apply, dropout.at(1).features(x), (self.layers, jnp.arange(self.depth), cross_kv), execution
-        )
-        return dropout.at(2).features(self.norm(x, "float32"))
+        per_layer = (self.layers, jnp.arange(self.depth), cross_kv)
+        x = _through_layers(apply, dropout.at(_ON_INPUT).features(x), per_layer, self.execution)
+        return dropout.at(_ON_OUTPUT).features(self.norm(x, "float32"))
 
     def causal_bias(self, length: int) -> Array:  # [N, T, T]
         return jnp.where(jnp.tri(length, dtype=bool), self.relative_bias(length), MASK_VALUE)

@@ -1,89 +1,146 @@
 """Checkpoints through Orbax: one folder for each step, which counts only once it is complete."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import contextlib
+import os
+import uuid
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
+import fsspec
 import jax
 import jax.numpy as jnp
 import orbax.checkpoint as ocp
 from jax import Array
+from orbax.checkpoint import checkpoint_managers as policies
 
 from hrn_jax.console import log
 from hrn_jax.errors import UserError
 from hrn_jax.files import Path, is_remote
 from hrn_jax.hardware import cluster
+from hrn_jax.storage.upgrades import FORMAT_VERSION, upgraded
 
 Parts = dict[str, dict[str, Any]]  # Flat dictionaries of arrays, such as "weights". Each can be restored alone.
+_READ_ATTEMPTS = 2
 
 
 class Checkpoint(NamedTuple):
+    """What was saved at one step."""
+
     step: int
     parts: Parts
     notes: dict[str, Any]
 
 
-class Checkpoints:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder if is_remote(folder) else folder.resolve()  # Orbax takes no relative path.
-        self._orbax = ocp.Checkpointer(ocp.CompositeCheckpointHandler())
-        self._intact: list[int] = []  # The steps that this process has written or read, oldest first.
+def saved_steps(folder: Path) -> list[int]:
+    folders = folder.iterdir() if folder.exists() else ()
+    return sorted(int(f.name) for f in folders if f.name.isdigit() and ocp.utils.is_checkpoint_finalized(f))
 
-    def steps(self) -> list[int]:
-        folders = self.folder.iterdir() if self.folder.exists() else ()
-        return sorted(int(f.name) for f in folders if f.name.isdigit() and ocp.utils.is_checkpoint_finalized(f))
 
-    def save(self, step: int, parts: Parts, notes: dict[str, Any], *, keep: int) -> None:
-        """Returns once the checkpoint is written, and only then deletes all but the last `keep`."""
+def restore_newest(folder: Path, shapes: Parts) -> Checkpoint | None:
+    """The newest that can be read, placed as `shapes` says. One that cannot is named and passed over."""
+    for step in reversed(saved_steps(folder)):
+        for _ in range(_READ_ATTEMPTS):
+            try:
+                return _restore(_absolute(folder), step, shapes)
+            except (MemoryError, jax.errors.JaxRuntimeError):
+                raise  # The machine's trouble, not the checkpoint's.
+            except Exception as error:  # Orbax raises a bare Exception for an unreadable array.
+                cause = str(error).partition("\n")[0][:200]
+        log.warning(
+            "The checkpoint %s is damaged or cannot be read, and was passed over: %s", folder / str(step), cause
+        )
+    return None
+
+
+def set_aside(folder: Path, steps: Sequence[int]) -> None:
+    """Frees the names of checkpoints that could not be read. They may yet be whole, so they are kept."""
+    cluster.barrier()
+    for step in steps if cluster.is_main_process() else ():
+        filesystem, old = fsspec.core.url_to_fs(os.fspath(folder / str(step)))
+        name = f"unread-{step}-{uuid.uuid4().hex[:4]}"
+        filesystem.mv(old, f"{old.rpartition('/')[0]}/{name}", recursive=True)
+        log.warning("It is kept as %s, which you may delete.", folder / name)
+    cluster.barrier()
+
+
+class CheckpointWriter:
+    """Saves in the background. Once a save is complete, Orbax deletes all but the last `keep` and the `protected`."""
+
+    def __init__(
+        self, folder: Path, *, keep: int, protected: Sequence[int] = (), steps: int = 1, minutes: float = 0
+    ) -> None:
+        """A save is due every so many `steps` and `minutes`."""
+        self.folder = _absolute(folder)
+        timed: Any = policies.ContinuousCheckpointingPolicy
+        due = [policies.FixedIntervalPolicy(steps), timed(minimum_interval_secs=60 * minutes)]
+        kept = [policies.LatestN(keep), policies.CustomSteps(protected)]
+        options = ocp.CheckpointManagerOptions(
+            save_decision_policy=policies.AnySavePolicy(due),
+            preservation_policy=policies.AnyPreservationPolicy(kept),
+            cleanup_tmp_directories=True,
+        )
+        self._manager = ocp.CheckpointManager(self.folder, options=options)
+        self._step: int | None = None  # Of the last save that was started.
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._explaining_failure():
+            self._manager.close()
+
+    def is_due(self, step: int) -> bool:
+        """Every process must ask at every step. This also raises if the last save has failed."""
+        with self._explaining_failure():
+            if not self._manager.is_saving_in_progress():
+                self._manager.check_for_errors()
+        return self._manager.should_save(step)
+
+    def save(self, step: int, parts: Parts, notes: dict[str, Any]) -> None:
+        """Returns once the arrays are copied off the device. A step that is saved already is left as it is."""
+        if step in self._manager.all_steps():
+            return
         checksums, finite = jax.device_get(_inspect(parts))
         if not finite:
             raise UserError(
                 f"The weights are not finite at step {step}, so they were not saved. Lower the learning rate."
             )
-        notes = notes | {"checksums": jax.tree.map(int, checksums)}
+        notes = notes | {"format_version": FORMAT_VERSION, "checksums": jax.tree.map(int, checksums)}
         items = {name: ocp.args.StandardSave(arrays) for name, arrays in parts.items()}
+        self.wait()
+        self._step = step
+        with self._explaining_failure():
+            self._manager.save(step, args=ocp.args.Composite(notes=ocp.args.JsonSave(notes), **items), force=True)
+
+    def wait(self) -> None:
+        with self._explaining_failure():
+            self._manager.wait_until_finished()
+
+    @contextlib.contextmanager
+    def _explaining_failure(self) -> Iterator[None]:
         try:
-            arguments = ocp.args.Composite(notes=ocp.args.JsonSave(notes), **items)
-            self._orbax.save(self.folder / str(step), arguments, force=True)
+            yield
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
             raise UserError(
-                f"Could not write the checkpoint of step {step} in {self.folder}: {str(error).partition(' [')[0]}. "
-                "Earlier checkpoints are whole. Make room, then run the same command again."
+                f"Could not write the checkpoint of step {self._step} in {self.folder}: "
+                f"{str(error).partition(' [')[0]}. Earlier checkpoints are whole. "
+                "Make room, then run the same command again."
             ) from error
-        self._intact = [*self._intact, step][-keep:]
-        if cluster.is_main_process():
-            for folder in list(self.folder.iterdir()):
-                if folder.name not in map(str, self._intact) and folder.name[0].isdigit():
-                    folder.rmtree()
-
-    def restore(self, shapes: Parts) -> Checkpoint | None:
-        """The newest checkpoint that is intact, placed as `shapes` says. A damaged one is named and passed over."""
-        for step in reversed(self.steps()):
-            checkpoint = _unless_damaged(lambda step=step: self._restore(step, shapes), self.folder / str(step))  # type: ignore[misc]
-            if checkpoint:
-                self._intact = [step]
-                return checkpoint
-        return None
-
-    def _restore(self, step: int, shapes: Parts) -> Checkpoint:
-        items = {name: ocp.args.StandardRestore(arrays) for name, arrays in shapes.items()}
-        restored = self._orbax.restore(
-            self.folder / str(step), ocp.args.Composite(notes=ocp.args.JsonRestore(), **items)
-        )
-        parts, notes = {name: restored[name] for name in shapes}, restored["notes"]
-        checksums = jax.tree.map(int, jax.device_get(_inspect(parts)[0]))
-        if any(checksums[name] != notes["checksums"][name] for name in parts):
-            raise ValueError("its contents do not match their checksums")
-        return Checkpoint(step, parts, notes)
 
 
-def _unless_damaged(restore: Callable[[], Checkpoint], path: Path) -> Checkpoint | None:
-    try:
-        return restore()
-    except (MemoryError, jax.errors.JaxRuntimeError):
-        raise  # The machine's trouble, not the checkpoint's.
-    except Exception as error:  # Orbax raises a bare Exception for an unreadable array.
-        log.warning("The checkpoint %s is damaged and was passed over: %s", path, str(error).partition("\n")[0][:200])
-        return None
+def _absolute(folder: Path) -> Path:
+    return folder if is_remote(folder) else folder.resolve()  # Orbax takes no relative path.
+
+
+def _restore(folder: Path, step: int, shapes: Parts) -> Checkpoint:
+    items = {name: ocp.args.StandardRestore(arrays) for name, arrays in shapes.items()}
+    arguments = ocp.args.Composite(notes=ocp.args.JsonRestore(), **items)
+    restored = ocp.Checkpointer(ocp.CompositeCheckpointHandler()).restore(folder / str(step), arguments)
+    parts, notes = {name: restored[name] for name in shapes}, upgraded("notes", restored["notes"])
+    checksums = jax.tree.map(int, jax.device_get(_inspect(parts)[0]))
+    if any(checksums[name] != notes["checksums"][name] for name in parts):
+        raise ValueError("its contents do not match their checksums")
+    return Checkpoint(step, parts, notes)
 
 
 @jax.jit

@@ -4,36 +4,46 @@ import json
 from typing import Any
 
 from hrn_jax.errors import UserError
-from hrn_jax.files import Path, PathLike, resolve_path
+from hrn_jax.files import Path, PathLike, resolve_path, write_json
+from hrn_jax.storage.upgrades import FORMAT_VERSION, upgraded
 
-FORMAT_VERSION = 1  # Of work directories and exported models.
 RUNS = "runs"
+MODEL_FILE = "model.json"
+_RUN_KEYS = {"name", "dataset", "config", "data", "steps", "started_in_format"}
+
+
+def damaged(path: Path, cause: object) -> UserError:
+    return UserError(f"{path} is damaged ({cause}). Restore it from a copy, or train or export the model again.")
+
+
+def write_versioned(path: Path, value: dict[str, Any]) -> None:
+    write_json(path, {"format_version": FORMAT_VERSION} | value)
 
 
 def read_versioned(path: Path) -> dict[str, Any]:
+    """In today's format, whichever release wrote it."""
     try:
         saved = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise UserError(f"{path} is damaged ({error}). Restore it from a copy.") from error
-    if saved.get("format_version") != FORMAT_VERSION:
-        raise UserError(
-            f"{path} has format version {saved.get('format_version')}, and this release reads version "
-            f"{FORMAT_VERSION}. Upgrade hrn_jax."
-        )
-    return saved
-
-
-def read_log(path: Path) -> list[dict[str, Any]]:
-    """The complete lines of a log: a killed run can leave half of the last one."""
-    return [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]] if path.exists() else []
+        if saved["format_version"] > FORMAT_VERSION:
+            raise UserError(
+                f"{path} has format version {saved['format_version']}, and this release reads up to version "
+                f"{FORMAT_VERSION}. Upgrade hrn_jax."
+            )
+        return upgraded(path.name, saved)
+    except (ValueError, KeyError, TypeError, AttributeError, FileNotFoundError) as error:
+        raise damaged(path, f"{type(error).__name__}: {error}") from error
 
 
 class Workdir:
+    """The folder of one run."""
+
     def __init__(self, path: PathLike) -> None:
         self.path = resolve_path(path)
         self.run = self.path / "run.json"
         self.checkpoints = self.path / "checkpoints"
         self.best = self.path / "best"
+        self.frozen = self.path / "frozen"
+        self.library_log = self.path / "libraries.log"
         self.metrics = self.path / "metrics.jsonl"
         self.validations = self.path / "validation.jsonl"
         self.tensorboard = self.path / "tensorboard"
@@ -60,7 +70,10 @@ class Workdir:
             raise UserError(
                 f"{self.path} is not a work directory: it has no run.json. Give the --workdir of a `train`."
             )
-        return read_versioned(self.run)
+        run = read_versioned(self.run)
+        if missing := _RUN_KEYS - run.keys():
+            raise damaged(self.run, f"it has no {min(missing)!r}")
+        return run
 
 
 def newest_workdir() -> Workdir:

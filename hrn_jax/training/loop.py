@@ -1,91 +1,121 @@
-"""The training loop."""
+"""The training loop. It reads a step's losses only once the next step is under way, so the device is never idle."""
 
 import contextlib
 import math
 import os
-import time
 from collections.abc import Iterator
 
 import jax
 
 from hrn_jax.console import log
 from hrn_jax.errors import UserError
-from hrn_jax.hardware import cluster
-from hrn_jax.models.hrn.batches import to_devices
-from hrn_jax.storage.checkpoints import Checkpoints
+from hrn_jax.models.seam import Losses, Params, TrainState, Update
+from hrn_jax.storage.checkpoints import Checkpoint, CheckpointWriter
+from hrn_jax.storage.lease import WorkdirLock
+from hrn_jax.storage.trained import read_frozen
 from hrn_jax.storage.workdir import Workdir
-from hrn_jax.training.engine import Engine
 from hrn_jax.training.logs import Logs
-from hrn_jax.training.optimizer import State, rates_at
 from hrn_jax.training.plan import Plan
-from hrn_jax.training.step import Losses
 from hrn_jax.training.stopping import Stopped, StopRequest
 from hrn_jax.training.validation import Validator
 
 
 class Trainer:
-    def __init__(self, workdir: Workdir, plan: Plan, *, profile: range = range(0)) -> None:
-        self.workdir, self.plan, self.profile = workdir, plan, profile
-        self.engine = Engine(plan)
-        self.stop = StopRequest()
-        self.checkpoints = Checkpoints(workdir.checkpoints)
-        shapes = self.engine.step.state_shapes()
-        self.validator = Validator(workdir, plan, self.engine.execution, self.stop, shapes.weights)
-        self.step, self.state = self._restore_or_start(shapes)
-        self.logs = Logs(workdir, plan, self.step)
+    """Takes any learner from a checkpoint, or from its first state, to its final scores."""
+
+    def __init__(
+        self,
+        workdir: Workdir,
+        plan: Plan,
+        checkpoint: Checkpoint | None,
+        lock: WorkdirLock | None,
+        *,
+        profile: range = range(0),
+    ) -> None:
+        """Only the main process holds the lock."""
+        self.workdir, self.learner, self.settings, self.profile = workdir, plan.learner, plan.config.train, profile
+        self.lock, self.stop = lock, StopRequest()
+        if checkpoint:
+            self.step, self.state = checkpoint.step, checkpoint.parts
+            self.frozen = read_frozen(workdir, plan.spec.param_shapes())
+        else:
+            self.step, (self.state, self.frozen) = 0, self._start()
+        self.logs = Logs(workdir, self.learner, self.settings.log_every, self.step)
+        self.validator = Validator(workdir, plan, self.stop, self.step)
+        self._unread: list[tuple[int, Update]] = []  # Steps whose losses are still on the device.
 
     def run(self) -> None:
         """Raises Stopped if it is asked to stop."""
+        steps, minutes = self.settings.save_every, self.settings.save_minutes
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(self.logs.opened())
+            writer = stack.enter_context(
+                CheckpointWriter(self.workdir.checkpoints, keep=2, steps=steps, minutes=minutes)
+            )
+            # The step before may have been saved and not validated, or be past the end of a run that was shortened.
+            if self.step >= self.learner.steps or (self.step and self.learner.validates_after(self.step)):
+                self._validate(writer)
+            self._train(
+                stack.enter_context(contextlib.closing(self.learner.updates(self.step, self.state))), writer, stack
+            )
         with self.stop.listening():
-            with self.logs.opened():
-                self._finish_interrupted_validation()
-                self._train()
+            self._check_lock()
             self.validator.write_final_scores()
 
-    def _train(self) -> None:
-        order, settings = self.plan.order, self.plan.config.train
-        saved_at = time.monotonic()
-        with contextlib.closing(self.engine.batches.after(self.step)) as shares, contextlib.ExitStack() as profiler:
-            for step in range(self.step + 1, order.steps + 1):
-                if step == self.profile.start:
-                    profiler.enter_context(jax.profiler.trace(os.fspath(self.workdir.tensorboard)))
-                self._update(step, shares)
-                if step + 1 == self.profile.stop:
-                    profiler.close()
-                stopping, validating = self.stop.agreed(), order.validates_after(step)
-                overdue = cluster.any_process(time.monotonic() - saved_at > 60 * settings.save_minutes)
-                if stopping or validating or overdue or step % settings.save_every == 0:
-                    self.checkpoints.save(step, self.state.to_parts(), {}, keep=2)
-                    saved_at = time.monotonic()
-                if stopping:
-                    raise Stopped
-                if validating:
-                    self.validator.validate(step, self.state.weights, self.logs)
+    def _start(self) -> tuple[TrainState, Params]:
+        state = self.learner.first_state()
+        if frozen := state.pop("frozen", {}):
+            with CheckpointWriter(self.workdir.frozen, keep=1) as writer:
+                writer.save(0, {"frozen": frozen}, {})
+        return state, frozen
 
-    def _update(self, step: int, shares: Iterator) -> None:
-        started = time.perf_counter()
-        batch, flops = next(shares)
-        rates = rates_at(step, self.plan.order.steps, self.plan.config.train)
-        self.state, losses = self.engine.compiled(self.state, to_devices(batch, self.engine.batch_shapes), rates)
-        losses = jax.device_get(losses)
-        _check_finite(losses, step)
-        self.step = step
-        self.logs.trained(step, losses, learning_rate=rates.general, seconds=time.perf_counter() - started, flops=flops)
+    def _train(self, updates: Iterator[Update], writer: CheckpointWriter, stack: contextlib.ExitStack) -> None:
+        profiler, first = stack.enter_context(contextlib.ExitStack()), self.step + 1
+        while self.step < self.learner.steps and not self.validator.is_out_of_patience:
+            if self.step + 1 == self.profile.start:
+                profiler.enter_context(jax.profiler.trace(os.fspath(self.workdir.tensorboard)))
+            update = next(updates)
+            self.step, self.state = self.step + 1, update.state
+            if self.step == first:  # Until now there was nothing to save, and a signal ended the run at once.
+                stack.enter_context(self.stop.listening())
+            self._unread.append((self.step, update._replace(state={})))
+            self._read_losses(leaving=1)
+            if self.step + 1 == self.profile.stop:
+                self._read_losses()
+                profiler.close()
+            self._save_and_validate(writer)
 
-    def _restore_or_start(self, shapes: State) -> tuple[int, State]:
-        if checkpoint := self.checkpoints.restore(shapes.to_parts()):
-            log.info(f"Resuming after step {checkpoint.step:,}.")
-            return checkpoint.step, State.from_parts(checkpoint.parts)
-        if self.checkpoints.steps():
-            raise UserError(
-                f"No checkpoint in {self.workdir.checkpoints} is intact. Remove that folder to start again."
-            )
-        return 0, self.engine.start()
+    def _save_and_validate(self, writer: CheckpointWriter) -> None:
+        stopping, validating = self.stop.agreed_lately(), self.learner.validates_after(self.step)
+        if writer.is_due(self.step) or stopping or validating:
+            self._read_losses()
+            self.logs.flush()
+            self._check_lock()
+            writer.save(self.step, self.state, {})
+        if stopping:
+            raise Stopped
+        if validating:
+            self._validate(writer)
 
-    def _finish_interrupted_validation(self) -> None:
-        recorded = cluster.any_process(any(line["step"] == self.step for line in self.logs.validations.lines))
-        if self.step and self.plan.order.validates_after(self.step) and not recorded:
-            self.validator.validate(self.step, self.state.weights, self.logs)
+    def _validate(self, writer: CheckpointWriter) -> None:
+        def before_saving() -> None:
+            writer.wait()  # Best weights with no checkpoint would look like a run whose checkpoints were deleted.
+            self._check_lock()
+
+        self.validator.validate(self.step, self.state["weights"], self.frozen, self.logs, before_saving)
+        if self.validator.is_out_of_patience:
+            log.info(f"Stopping early: the last {self.settings.patience} validations brought no gain.")
+
+    def _read_losses(self, leaving: int = 0) -> None:
+        while len(self._unread) > leaving:
+            step, update = self._unread.pop(0)
+            update = update._replace(losses=jax.device_get(update.losses))
+            _check_finite(update.losses, step)
+            self.logs.trained(step, update)
+
+    def _check_lock(self) -> None:
+        if self.lock:
+            self.lock.check()
 
 
 def _check_finite(losses: Losses, step: int) -> None:

@@ -1,52 +1,40 @@
-"""Guards a work directory: one run at a time, and only the run that it was started for."""
+"""A work directory's record of its run, and the checks that keep any other run out of it."""
 
-import contextlib
+import dataclasses
 import json
-import os
 from collections.abc import Iterator
 from typing import Any
 
-import filelock
-
-from hrn_jax.config import HARMLESS
+from hrn_jax.config import HARMLESS, Config
 from hrn_jax.console import log
+from hrn_jax.datasets.splits import Splits
 from hrn_jax.errors import UserError
-from hrn_jax.files import is_remote, write_json
 from hrn_jax.formats.serial import write_cases
 from hrn_jax.hardware import cluster
-from hrn_jax.models.hrn.spec import BLUEPRINT_FILE
-from hrn_jax.storage.checkpoints import Checkpoints
-from hrn_jax.storage.workdir import Workdir, read_versioned
+from hrn_jax.models.families import save_spec
+from hrn_jax.scoring.commonest import commonest_labels
+from hrn_jax.storage.checkpoints import Checkpoint, restore_newest, saved_steps, set_aside
+from hrn_jax.storage.upgrades import FORMAT_VERSION
+from hrn_jax.storage.workdir import MODEL_FILE, Workdir, write_versioned
 from hrn_jax.training.plan import Plan
 
-# A run may be made longer, or validated and computed differently, and still be the same run.
-_MAY_CHANGE = {*HARMLESS, "train.epochs", "train.max_steps", "train.validate_every", "model.precision"}
-
-
-@contextlib.contextmanager
-def lock_workdir(workdir: Workdir) -> Iterator[None]:
-    """The system releases the lock however the process ends. A bucket has no locks."""
-    with contextlib.ExitStack() as stack:
-        if cluster.is_main_process() and not is_remote(workdir.path):
-            try:
-                stack.enter_context(filelock.FileLock(os.fspath(workdir.path / ".lock"), blocking=False))
-            except filelock.Timeout:
-                raise UserError(
-                    f"Another `train` is using {workdir.path}. Stop it, or give another --workdir."
-                ) from None
-        yield
-
-
-def has_progress(workdir: Workdir) -> bool:
-    return bool(Checkpoints(workdir.checkpoints).steps() or Checkpoints(workdir.best).steps())
+# A run may be made longer or shorter, or validated and computed differently, and still be the same run.
+_MAY_CHANGE = {
+    *HARMLESS,
+    *(f"train.{name}" for name in ("epochs", "max_steps", "validate_every", "patience")),
+    "model.precision",
+    "model.pretrained",  # Only the first step reads it, so it may have moved.
+    "model.classifier.word_vectors",
+}
 
 
 def check_is_ours(workdir: Workdir) -> None:
     """Training deletes old checkpoints and rewrites logs, so it must not mistake another program's for its own."""
     taken = [
-        workdir.path / BLUEPRINT_FILE,
+        workdir.path / MODEL_FILE,
         workdir.checkpoints,
         workdir.best,
+        workdir.frozen,
         workdir.metrics,
         workdir.cases("valid").parent,
     ]
@@ -54,43 +42,96 @@ def check_is_ours(workdir: Workdir) -> None:
         raise UserError(f"{workdir.path} has {found[0]} but is not a work directory. Give a new or empty --workdir.")
 
 
-def check_same_run(workdir: Workdir, plan: Plan) -> None:
-    run, model = workdir.read_run(), read_versioned(workdir.path / BLUEPRINT_FILE)
-    before, now = _identity(run, model), _identity(plan.to_json(), plan.spec.to_json())
-    # A setting that an earlier release did not record cannot have been changed.
+def earlier_run(workdir: Workdir) -> dict[str, Any] | None:
+    """The record of the run to go on with. A directory with no weights or results has nothing to lose."""
+    if not workdir.run.exists():
+        return None
+    run = workdir.read_run()
+    return run if run.get("finished") or saved_steps(workdir.checkpoints) or saved_steps(workdir.best) else None
+
+
+def check_same_run(workdir: Workdir, run: dict[str, Any], config: Config, splits: Splits) -> None:
+    before = _identity(run["config"], run["data"])
+    now = _identity(dataclasses.asdict(config), _fingerprints(splits))
     if changed := [key for key in before if key not in _MAY_CHANGE and before[key] != now.get(key)]:
         differences = "".join(f"\n  {key}: {_difference(before[key], now.get(key))}" for key in changed)
         raise UserError(
             f"{workdir.path} holds a different run:{differences}\n"
             "Resume it with its own settings and files, or give another --workdir."
         )
+    if (source := run["config"]["model"]["pretrained"]) != config.model.pretrained:
+        log.warning(f"This run started from {source or 'nothing'}. model.pretrained is not read again.")
 
 
-def record_run(workdir: Workdir, plan: Plan, *, resuming: bool) -> None:
+def latest_checkpoint(workdir: Workdir, plan: Plan) -> Checkpoint:
+    steps = saved_steps(workdir.checkpoints)
+    if not steps:
+        raise UserError(
+            f"{workdir.checkpoints} is gone or empty, so this run cannot go on. Nothing was changed. To train its "
+            f"weights further, give another --workdir and --config.model.pretrained={workdir.path}."
+        )
+    checkpoint = restore_newest(workdir.checkpoints, plan.learner.state_shapes())
+    if not checkpoint:
+        raise UserError(
+            f"No checkpoint in {workdir.checkpoints} could be read. Nothing was changed. Run the same command again "
+            "if the disk or bucket was at fault, or else give another --workdir."
+        )
+    set_aside(workdir.checkpoints, [step for step in steps if step > checkpoint.step])
+    log.info(f"Resuming after step {checkpoint.step:,}.")
+    return checkpoint
+
+
+def record_start(workdir: Workdir, plan: Plan, earlier: dict[str, Any] | None) -> None:
     cluster.barrier()  # Every process has read what it needs of the old files.
     if cluster.is_main_process():
-        if resuming and (steps := workdir.read_run()["steps"]) != plan.order.steps:
-            log.warning(f"The run had {steps:,} steps and now has {plan.order.steps:,}; the learning rate follows.")
-        write_json(workdir.run, plan.to_json())
+        if earlier and earlier["steps"] != plan.learner.steps:
+            steps = f"{earlier['steps']:,} steps and now has {plan.learner.steps:,}"
+            log.warning(f"The run had {steps}; the learning rate follows.")
+        write_versioned(workdir.run, _record(plan, earlier))
         for split in plan.held_out:  # A run that is made longer has results of weights that it will replace.
             for path in (workdir.scores(split), workdir.predictions(split), workdir.predictions(split, True)):
                 path.unlink(missing_ok=True)
-        if not resuming:
-            plan.spec.save(workdir.path)
-            for split in ("valid", "test"):
-                workdir.cases(split).unlink(missing_ok=True)
-            for split, corpus in plan.held_out.items():
-                write_cases(workdir.cases(split), corpus)
+        if not earlier:
+            _lay_out(workdir, plan)
     cluster.barrier()
 
 
-def _identity(run: dict[str, Any], model: dict[str, Any]) -> dict[str, Any]:
-    parts = (
-        run["config"]
-        | {"contents of data": run["data"]}
-        | {key: model[key] for key in ("tokenizer", "labels", "architecture")}
-    )
-    return dict(_flatten(json.loads(json.dumps(parts))))
+def record_end(workdir: Workdir, last_step: int) -> None:
+    if cluster.is_main_process():
+        write_versioned(workdir.run, workdir.read_run() | {"finished": True, "last_step": last_step})
+
+
+def _lay_out(workdir: Workdir, plan: Plan) -> None:
+    save_spec(plan.spec, workdir.path)
+    workdir.frozen.rmtree(missing_ok=True)
+    for split in ("valid", "test"):
+        workdir.cases(split).unlink(missing_ok=True)
+    for split, corpus in plan.held_out.items():
+        write_cases(workdir.cases(split), corpus)
+
+
+def _record(plan: Plan, earlier: dict[str, Any] | None) -> dict[str, Any]:
+    config = dataclasses.asdict(plan.config)
+    if earlier:  # What it started from stays true, wherever that is now.
+        config["model"]["pretrained"] = earlier["config"]["model"]["pretrained"]
+    return {
+        "name": plan.name,
+        "dataset": plan.spec.dataset,
+        "config": config,
+        "data": _fingerprints(plan.splits),
+        "steps": plan.learner.steps,
+        "started_in_format": earlier["started_in_format"] if earlier else FORMAT_VERSION,
+        "commonest": (earlier or {}).get("commonest") or commonest_labels(plan.splits.train),
+    }
+
+
+def _fingerprints(splits: Splits) -> dict[str, str | None]:
+    corpora = {"train": splits.train, "valid": splits.valid, "test": splits.test}
+    return {split: corpus.fingerprint if corpus else None for split, corpus in corpora.items()}
+
+
+def _identity(config: dict[str, Any], data: dict[str, Any]) -> dict[str, Any]:
+    return dict(_flatten(json.loads(json.dumps(config | {"contents of data": data}))))
 
 
 def _flatten(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -1,62 +1,112 @@
-"""A `train` command from start to end: plan, check the work directory, train, report."""
+"""A `train` command from start to end: check the work directory, plan, train, report."""
 
+import contextlib
 import json
 from typing import Any
 
+from hrn_jax.chain.tasks import Chain
 from hrn_jax.config import Config
-from hrn_jax.console import log, results
-from hrn_jax.files import write_json
+from hrn_jax.console import library_log, log, results
+from hrn_jax.errors import UserError
 from hrn_jax.hardware import cluster
-from hrn_jax.models.hrn.spec import HrnSpec
+from hrn_jax.hardware.devices import use_compilation_cache
+from hrn_jax.models.families import load_spec, make_learner
 from hrn_jax.reports.tables import print_scores
-from hrn_jax.storage.checkpoints import Checkpoints
+from hrn_jax.storage.checkpoints import saved_steps
+from hrn_jax.storage.lease import WorkdirLock, lock_workdir
+from hrn_jax.storage.log_file import read_log
 from hrn_jax.storage.workdir import Workdir
+from hrn_jax.training import resuming
 from hrn_jax.training.loop import Trainer
-from hrn_jax.training.plan import Plan
-from hrn_jax.training.resuming import check_is_ours, check_same_run, has_progress, lock_workdir, record_run
+from hrn_jax.training.plan import Plan, load_splits
 from hrn_jax.training.stopping import Stopped
+from hrn_jax.training.validation import is_out_of_patience
 
 
-def train(name: str, config: Config, workdir: Workdir, *, profile: range = range(0)) -> bool:
+def train(name: str, config: Config, workdir: Workdir, *, unablated: Chain | None, profile: range) -> bool:
     """Whether the run is finished. If not, it was asked to stop and its progress is saved."""
-    check_is_ours(workdir)
-    with lock_workdir(workdir):
-        plan, steps_done = _plan(name, config, workdir)
-        if steps_done > plan.order.steps or (steps_done == plan.order.steps and workdir.read_run().get("finished")):
-            log.info(f"{workdir.path} has finished, after {steps_done:,} steps. Nothing was changed.")
-        else:
-            record_run(workdir, plan, resuming=has_progress(workdir))
-            log.info(
-                f"{plan.parameters:,} parameters; {plan.order.steps:,} steps of {config.train.batch_size} questions."
+    resuming.check_is_ours(workdir)
+    use_compilation_cache()
+    with lock_workdir(workdir.path) if cluster.is_main_process() else contextlib.nullcontext() as lock:
+        cluster.barrier()  # A run that held the lease before has stopped writing.
+        earlier = resuming.earlier_run(workdir)
+        plan = _plan(name, config, workdir, earlier)
+        if not earlier and _removes_nothing(plan, unablated):
+            kinds = ", ".join(plan.splits.train.labels.kinds)
+            raise UserError(
+                f"{name} removes nothing: the cases are labelled only with {kinds}, "
+                "so it would train the same chain as the config without it."
             )
-            trainer = Trainer(workdir, plan, profile=profile)
-            try:
-                trainer.run()
-            except Stopped:
-                log.info(f"Stopped after step {trainer.step:,}, which is saved. Run the same command to go on.")
-                return False
-            if cluster.is_main_process():
-                write_json(workdir.run, plan.to_json() | {"finished": True})
+        if earlier and _has_finished(workdir, earlier, plan):
+            log.info(f"{workdir.path} has finished, after {earlier['last_step']:,} steps. Nothing was changed.")
+        elif not _train(workdir, plan, earlier, lock, profile):
+            return False
     if cluster.is_main_process() and plan.held_out:
         _print_result(workdir, plan)
     return True
 
 
-def dry_run(name: str, config: Config, workdir: Workdir) -> dict[str, Any]:
-    plan, steps_done = _plan(name, config, workdir)
-    return {"name": name, "steps": plan.order.steps, "steps_done": steps_done, "disk_bytes": plan.disk_bytes}
+def dry_run(name: str, config: Config, workdir: Workdir, *, unablated: Chain | None) -> dict[str, Any]:
+    earlier = resuming.earlier_run(workdir)
+    plan = _plan(name, config, workdir, earlier)
+    return {
+        "name": name,
+        "steps": plan.learner.steps,
+        "steps_done": max([(earlier or {}).get("last_step") or 0, *saved_steps(workdir.checkpoints)]),
+        "disk_bytes": plan.disk_bytes,
+        "removes_nothing": _removes_nothing(plan, unablated),
+    }
 
 
-def _plan(name: str, config: Config, workdir: Workdir) -> tuple[Plan, int]:
-    """With the steps done so far. A directory with no checkpoint has nothing to lose, and takes any plan."""
-    if not has_progress(workdir):
-        return Plan.make(name, config), 0
-    plan = Plan.make(name, config, HrnSpec.load(workdir.path).tokenizer)
-    check_same_run(workdir, plan)
-    return plan, max(Checkpoints(workdir.checkpoints).steps(), default=0)
+def _plan(name: str, config: Config, workdir: Workdir, earlier: dict[str, Any] | None) -> Plan:
+    if not earlier:
+        return Plan.make(name, config)
+    dataset, splits = load_splits(config.data, keep_twins_together=earlier["started_in_format"] > 1)
+    resuming.check_same_run(workdir, earlier, config, splits)
+    return Plan(name, config, splits, make_learner(config, splits, dataset, load_spec(workdir.path)))
+
+
+def _removes_nothing(plan: Plan, unablated: Chain | None) -> bool:
+    """Whether an ablation drops or adds tasks, and yet asks the same of these cases."""
+    chain, kinds = plan.config.chain, plan.splits.train.labels.kinds
+    if unablated is None or [task.name for task in chain.tasks] == [task.name for task in unablated.tasks]:
+        return False
+    ours, theirs = ([(t.answers, t.needs) for t in one.restricted_to(kinds).tasks] for one in (chain, unablated))
+    return ours == theirs
+
+
+def _has_finished(workdir: Workdir, earlier: dict[str, Any], plan: Plan) -> bool:
+    if not earlier.get("finished"):
+        return False
+    if earlier["last_step"] >= plan.learner.steps:
+        return True
+    return is_out_of_patience([line["score"] for line in read_log(workdir.validations)], plan.config.train.patience)
+
+
+def _train(
+    workdir: Workdir, plan: Plan, earlier: dict[str, Any] | None, lock: WorkdirLock | None, profile: range
+) -> bool:
+    with library_log(workdir.library_log) if cluster.is_main_process() else contextlib.nullcontext():
+        checkpoint = resuming.latest_checkpoint(workdir, plan) if earlier else None  # Before any result is deleted.
+        resuming.record_start(workdir, plan, earlier)
+        log.info(f"{plan.parameters:,} parameters; {plan.learner.steps:,} steps.")
+        trainer = Trainer(workdir, plan, checkpoint, lock, profile=profile)
+        del checkpoint  # The trainer's first step reuses its memory.
+        try:
+            trainer.run()
+        except Stopped:
+            log.info(f"Stopped after step {trainer.step:,}, which is saved. Run the same command to go on.")
+            return False
+        resuming.record_end(workdir, trainer.step)
+        return True
 
 
 def _print_result(workdir: Workdir, plan: Plan) -> None:
     split = list(plan.held_out)[-1]
+    try:
+        scores = json.loads(workdir.scores(split).read_bytes())
+    except (FileNotFoundError, ValueError):
+        log.warning(f"{workdir.scores(split)} is gone or damaged. `eval --workdir={workdir.path}` gives the scores.")
+        return
     results.print(f"The {split} split{' (synthetic cases)' if plan.spec.dataset == 'synthetic' else ''}:")
-    print_scores(json.loads(workdir.scores(split).read_bytes()))
+    print_scores(scores)

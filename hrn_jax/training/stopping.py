@@ -5,6 +5,8 @@ import os
 import signal
 from collections.abc import Iterator
 
+import jax
+
 from hrn_jax.hardware import cluster
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
@@ -15,8 +17,11 @@ class Stopped(Exception):
 
 
 class StopRequest:
+    """Whether a signal has come, to this process or another."""
+
     def __init__(self) -> None:
         self.received = False
+        self._last_vote: jax.Array | bool = False
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
@@ -29,7 +34,14 @@ class StopRequest:
 
     def agreed(self) -> bool:
         """Whether any process was asked to stop. Every process must call it at the same point."""
-        return cluster.any_process(self.received)
+        return bool(cluster.vote(self.received))
+
+    def agreed_lately(self) -> bool:
+        """The same, but several processes get the call before's answer, so that none waits for its device."""
+        if jax.process_count() == 1:
+            return self.received
+        earlier, self._last_vote = self._last_vote, cluster.vote(self.received)
+        return bool(earlier)
 
     def _receive(self, number: int, frame: object) -> None:
         if not self.received:

@@ -1,6 +1,8 @@
-"""Runs the predicted chain on held-out cases, keeps the best weights, and writes the final scores."""
+"""Predicts the held-out cases, keeps the best weights, and writes the final scores."""
 
-import dataclasses
+from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from hrn_jax.cases.case import KINDS
 from hrn_jax.cases.prediction import Prediction
@@ -8,13 +10,13 @@ from hrn_jax.console import log
 from hrn_jax.files import write_json
 from hrn_jax.formats.prediction_files import write_predictions
 from hrn_jax.hardware import cluster
-from hrn_jax.inference.predictor import Predictor, calibrated, in_chunks
+from hrn_jax.inference.predictor import Predictor, in_chunks
 from hrn_jax.inference.saved_model import SavedModel
-from hrn_jax.models.hrn.fusion import Params
-from hrn_jax.nn.architecture import Execution
-from hrn_jax.scoring.calibration import fit_calibration
+from hrn_jax.models.seam import Params
+from hrn_jax.scoring.calibration import FEWEST_CASES, fit_calibration
 from hrn_jax.scoring.evaluation import evaluate, selection_score
-from hrn_jax.storage.checkpoints import Checkpoints
+from hrn_jax.storage.checkpoints import CheckpointWriter, restore_newest, saved_steps
+from hrn_jax.storage.log_file import read_log
 from hrn_jax.storage.workdir import Workdir
 from hrn_jax.training.logs import Logs
 from hrn_jax.training.plan import Plan
@@ -22,42 +24,61 @@ from hrn_jax.training.stopping import Stopped, StopRequest
 
 
 class Validator:
-    def __init__(self, workdir: Workdir, plan: Plan, execution: Execution, stop: StopRequest, shapes: Params) -> None:
-        self.workdir, self.plan, self.execution, self.stop = workdir, plan, execution, stop
-        self._best = Checkpoints(workdir.best)
-        best = self._best.restore({"weights": shapes})
-        self._best_score = best.notes["score"] if best else float("-inf")
-        self._known: dict[tuple[str, int], list[Prediction]] = {}  # The best step's, by split and step.
+    """The validations of one run, those before it was resumed included."""
 
-    def validate(self, step: int, weights: Params, logs: Logs) -> None:
-        if (cases := self.plan.splits.valid) is None:
+    def __init__(self, workdir: Workdir, plan: Plan, stop: StopRequest, resumed_step: int) -> None:
+        self.workdir, self.plan, self.stop = workdir, plan, stop
+        logged = {line["step"]: line["score"] for line in read_log(workdir.validations)}
+        self._scores = {step: score for step, score in logged.items() if step <= resumed_step}
+        best = restore_newest(workdir.best, {"weights": plan.learner.state_shapes()["weights"]})
+        # Weights that could not be read may yet be whole, so they are kept, and stay the ones to beat.
+        self._unread = [step for step in saved_steps(workdir.best) if not best or step > best.step]
+        rivals = [logged[step] for step in self._unread if step in logged] + ([best.notes["score"]] if best else [])
+        self._best_score = max(rivals, default=-np.inf)
+        self._best_step, self._best_predictions = 0, list[Prediction]()  # If this process has found them.
+
+    @property
+    def is_out_of_patience(self) -> bool:
+        return is_out_of_patience(list(self._scores.values()), self.plan.config.train.patience)
+
+    def validate(
+        self, step: int, weights: Params, frozen: Params, logs: Logs, before_saving: Callable[[], None]
+    ) -> None:
+        if (cases := self.plan.splits.valid) is None or step in self._scores:
             return
-        predictions = self._predict(Predictor(self.plan.spec, weights, self.execution), "valid")
-        scores = evaluate(cases, predictions, multiljp=self.plan.splits.is_multiljp)
-        score = selection_score(scores)
-        if is_best := score > self._best_score:
-            calibration = fit_calibration(cases, predictions, multiljp=self.plan.splits.is_multiljp)
-            notes = {"score": score, "calibration": calibration and dataclasses.asdict(calibration)}
-            self._best.save(step, {"weights": weights}, notes, keep=1)
-            self._best_score, self._known = score, {("valid", step): predictions}
-        logs.validated(
-            step, score, {kind: scores[kind]["accuracy"] for kind in KINDS if kind in scores}, is_best=is_best
+        multiljp = self.plan.splits.is_multiljp
+        predictions = self._predict(
+            Predictor(self.plan.spec, weights | frozen, self.plan.config.model.precision), "valid"
         )
+        scores = evaluate(cases, predictions, multiljp=multiljp)
+        self._scores[step] = score = selection_score(scores)
+        if is_best := score > self._best_score:
+            calibration = fit_calibration(cases, predictions, multiljp=multiljp)
+            before_saving()
+            with CheckpointWriter(self.workdir.best, keep=1, protected=self._unread) as writer:
+                writer.save(
+                    step, {"weights": weights}, {"score": score, "calibration": calibration and calibration.to_json()}
+                )
+            self._best_score, self._best_step, self._best_predictions = score, step, predictions
+        accuracy = {kind: scores[kind]["accuracy"] for kind in KINDS if kind in scores}
+        logs.validated(step, score, accuracy, is_best=is_best)
 
     def write_final_scores(self) -> None:
         """Of the model as `eval` and `predict` will find it."""
         if not self.plan.held_out:
             return
         model = SavedModel.open(self.workdir.path)
-        predictor = Predictor(model.spec, model.weights, self.execution)
+        if not model.calibration:
+            log.info(f"Confidence stays uncalibrated: that takes {FEWEST_CASES} fully labelled validation cases.")
+        predictor = model.predictor(self.plan.config.model.precision)
         for split, cases in self.plan.held_out.items():
-            raw = self._known.get((split, model.step)) or self._predict(predictor, split)
-            predictions = [calibrated(prediction, model.calibration) for prediction in raw]
+            is_known = split == "valid" and model.step == self._best_step
+            raw = self._best_predictions if is_known else self._predict(predictor, split)
+            predictions = list(map(predictor.finish, cases, raw))
             if cluster.is_main_process():
                 write_predictions(self.workdir.predictions(split), predictions)
-                write_json(
-                    self.workdir.scores(split), evaluate(cases, predictions, multiljp=self.plan.splits.is_multiljp)
-                )
+                scores = evaluate(cases, predictions, multiljp=self.plan.splits.is_multiljp)
+                write_json(self.workdir.scores(split), scores)
 
     def _predict(self, predictor: Predictor, split: str) -> list[Prediction]:
         cases, predictions = self.plan.held_out[split], []
@@ -65,5 +86,9 @@ class Validator:
         for chunk in in_chunks(cases):
             if self.stop.agreed():
                 raise Stopped
-            predictions += predictor.predict_chunk(chunk)
+            predictions += predictor.predict_raw(chunk)
         return predictions
+
+
+def is_out_of_patience(scores: Sequence[float], patience: int | None) -> bool:
+    return bool(patience and scores and len(scores) - 1 - np.argmax(scores) >= patience)

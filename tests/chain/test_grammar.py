@@ -13,10 +13,11 @@ from hrn_jax.cases.labels import Labels
 from hrn_jax.cases.terms import Term
 from hrn_jax.chain.answers import AnswerFormat
 from hrn_jax.chain.grammar import FINISHED, build_grammar, closing_tokens
+from hrn_jax.chain.spiece import SentencePiece, train_spiece
 from hrn_jax.chain.tasks import HRN_TASKS
-from hrn_jax.chain.tokenizer import END, Tokenizer, train_spiece
+from hrn_jax.chain.tokenizer import Tokenizer
 from hrn_jax.datasets.synthetic import synthetic_cases
-from hrn_jax.models.hrn.steering import GrammarState, advance, allowed_pieces
+from hrn_jax.models.hrn.decoding import GrammarState, advance, allowed_pieces
 
 # Spelled in many pieces, and with labels that begin or contain others.
 LABELS = Labels(
@@ -26,7 +27,7 @@ LABELS = Labels(
     ("诈骗罪", "合同诈骗罪", "诈骗罪犯罪", "贩卖、运输毒品罪"),
     (Term("imprisonment", 12), Term("imprisonment", 18), Term("life", None)),
 )
-TOKENIZER = Tokenizer(train_spiece(synthetic_cases(20, "grammar"), words=(), size=600))
+TOKENIZER = Tokenizer(SentencePiece(train_spiece(synthetic_cases(20, "grammar"), words=(), size=600)))
 ANSWERS = AnswerFormat(TOKENIZER, LABELS)
 GRAMMAR = build_grammar(ANSWERS, HRN_TASKS)
 TABLES = jax.tree.map(jnp.asarray, GRAMMAR)
@@ -54,7 +55,7 @@ def test_any_walk_ends_in_time_with_a_well_formed_answer(task):
     for _ in range(40):
         room, defendants = closing_tokens(ANSWERS, kinds) + chance.choice([0, 1, 7, 90]), chance.choice([1, 2, 30])
         answer = walk(task, room, defendants, never_tiring)
-        assert len(answer) <= room and answer.index(END) == len(answer) - 1
+        assert len(answer) <= room and answer.index(TOKENIZER.eos_id) == len(answer) - 1
         for kind, value in ANSWERS.read(kinds, answer).items():
             if kind == "relationships":
                 assert all(a != b and max(a, b) < TOKENIZER.first_placeholder + defendants for a, b in value)

@@ -12,10 +12,11 @@ from hrn_jax.cases.case import Case, Defendant
 from hrn_jax.cases.labels import Labels
 from hrn_jax.chain.answers import AnswerFormat, check_spelling, words_to_spell
 from hrn_jax.chain.questions import WHOLE_CASE, PromptBuilder, Question, tokenize_case
-from hrn_jax.chain.readings import cut, read_for_question, read_once
+from hrn_jax.chain.readings import cut, make_reader
 from hrn_jax.chain.shapes import Shape, choose_shapes, group_by_shape
+from hrn_jax.chain.spiece import SentencePiece, train_spiece
 from hrn_jax.chain.tasks import HRN_TASKS, Chain
-from hrn_jax.chain.tokenizer import END, Tokenizer, train_spiece
+from hrn_jax.chain.tokenizer import Tokenizer
 from hrn_jax.datasets.synthetic import synthetic_cases
 from hrn_jax.errors import UserError
 from hrn_jax.formats.readers import make_case, read_cases
@@ -23,13 +24,13 @@ from tests.runs import SAMPLES
 
 CASES = list(read_cases(SAMPLES / "multiljp.jsonl"))
 LABELS = Labels.of(CASES)
-TOKENIZER = Tokenizer(train_spiece(CASES, words=words_to_spell(LABELS, HRN_TASKS), size=700))
+TOKENIZER = Tokenizer(SentencePiece(train_spiece(CASES, words=words_to_spell(LABELS, HRN_TASKS), size=700)))
 PROMPT_BUILDER = PromptBuilder(Chain(), AnswerFormat(TOKENIZER, LABELS))
 
 
 def spell(tokens):
     added = ["|", "+", "∅", "?", ">", *"ABC"]
-    pieces = sentencepiece.SentencePieceProcessor(model_proto=TOKENIZER.spiece)
+    pieces = sentencepiece.SentencePieceProcessor(model_proto=TOKENIZER.vocabulary.content)
     return "".join(
         added[t - TOKENIZER.first_added] if t >= TOKENIZER.first_added else pieces.id_to_piece(t) for t in tokens
     )
@@ -42,7 +43,7 @@ def english_tokenizer():
         vocab_size=40, hard_vocab_limit=False, user_defined_symbols=["▁<extra_id_0>", "<extra_id_1>"],
         pad_id=0, eos_id=1, unk_id=2, bos_id=-1, minloglevel=2,
     )  # fmt: skip
-    return Tokenizer(model.getvalue())
+    return Tokenizer(SentencePiece(model.getvalue()))
 
 
 def test_the_questions_of_a_case_are_the_papers():
@@ -87,10 +88,11 @@ def _with_numbers(case):
 def test_text_never_becomes_a_control_token(tokenizer):
     fact = "王某 [SEP] </s> <pad> <extra_id_0><extra_id_1> ＜/s＞ [被告A]"
     tokens = tokenize_case(make_case(fact, ["王某"]), tokenizer).fact.tolist()
-    pieces = sentencepiece.SentencePieceProcessor(model_proto=tokenizer.spiece)
+    pieces = sentencepiece.SentencePieceProcessor(model_proto=tokenizer.vocabulary.content)
     assert tokens[0] == tokenizer.first_placeholder
     assert all(
-        END < token < tokenizer.first_added and "<extra_id" not in pieces.id_to_piece(token) for token in tokens[1:]
+        tokenizer.eos_id < token < tokenizer.first_added and "<extra_id" not in pieces.id_to_piece(token)
+        for token in tokens[1:]
     )
 
 
@@ -116,14 +118,14 @@ def test_the_paper_reads_the_start_unless_that_drops_the_defendant():
 @pytest.mark.parametrize("seed", range(40))
 def test_any_reading_fits_its_shape_and_mentions_every_defendant(seed):
     chance = random.Random(seed)
-    chain = Chain(paragraphs=chance.choice([1, 3, 16]), paragraph_tokens=chance.choice([64, 768]))
+    chain = Chain(mark_defendant=False, paragraphs=chance.choice([1, 3, 16]), paragraph_tokens=chance.choice([64, 768]))
     subjects = list(range(100, 100 + chance.choice([1, 4, 40])))
     fact = np.full(chance.choice([40, 700, 5000, 40_000]) + chance.randrange(200), 9)
     fact[chance.sample(range(len(fact)), len(subjects))] = subjects
     question = Question(0, chance.choice([WHOLE_CASE, subjects[-1]]), (5,) * chance.choice([3, 500]))
     for reading, wanted in (
-        (read_once(fact, subjects, [], chain), subjects),
-        (read_for_question(fact, question, chain), {question.subject} - {WHOLE_CASE}),
+        (*make_reader(dataclasses.replace(chain, reading="once"), TOKENIZER).read(fact, subjects, []), subjects),
+        (*make_reader(chain, TOKENIZER).read(fact, subjects, [question]), {question.subject} - {WHOLE_CASE}),
     ):
         positions = np.concatenate(reading.positions)
         assert set(wanted) <= set(fact[positions])
@@ -131,6 +133,47 @@ def test_any_reading_fits_its_shape_and_mentions_every_defendant(seed):
         assert reading.shape.holds(Shape(len(reading.lengths), max(reading.lengths)))
         assert Shape(chain.paragraphs, chain.paragraph_tokens).holds(reading.shape)
         assert len(positions) == len(fact) or len(fact) > chain.paragraphs * (chain.paragraph_tokens // 2 - 1)
+
+
+@pytest.mark.parametrize("marked", [True, False])
+def test_the_defendant_asked_about_has_one_fixed_token_in_fact_and_prompt(marked):
+    case = tokenize_case(CASES[1], TOKENIZER)
+    questions = PROMPT_BUILDER.with_gold_answers(case)
+    readings = make_reader(Chain(mark_defendant=marked), TOKENIZER).read(case.fact, [], questions)
+    for question, reading in zip(questions, readings, strict=True):
+        for before, after in ((case.fact, reading.fact), (np.array(question.prompt), np.array(reading.prefix))):
+            is_marked = (before == question.subject) & marked
+            np.testing.assert_array_equal(after, np.where(is_marked, TOKENIZER.mark_id, before))
+    assert (TOKENIZER.mark_id in readings[-1].fact) == marked
+
+
+def test_marking_keeps_the_last_of_the_most_defendants_apart():
+    fact = np.arange(TOKENIZER.first_placeholder, TOKENIZER.size)
+    (reading,) = make_reader(Chain(), TOKENIZER).read(fact, fact, [Question(1, fact[3], ())])
+    assert (reading.fact[3], len(set(reading.fact))) == (TOKENIZER.mark_id, len(fact))
+
+
+def test_a_tokenizer_made_from_real_cases_holds_nobodys_name():
+    names = ["欧阳雪梅", "翟晓芸", "王建国", "李明", "Margarethe", "13800001111"]
+    cases = [make_case(f"被告人王某殴打被害人{name}，{name}受伤住院。" * 3, ["王某"]) for name in names * 20]
+    pieces = sentencepiece.SentencePieceProcessor(model_proto=train_spiece(cases, words=["盗窃罪"], size=8000))
+    longer = {piece for piece in map(pieces.id_to_piece, range(pieces.vocab_size())) if len(piece) > 1}
+    assert {"盗窃罪", "殴打", "住院"} <= longer
+    assert not [piece for piece in longer for name in names if name in piece or (piece in name and len(piece) > 2)]
+
+
+def test_special_ids_are_the_vocabularys_own():
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter([case.fact for case in CASES]), model_writer=model, vocab_size=400,
+        hard_vocab_limit=False, unk_id=0, eos_id=2, pad_id=3, minloglevel=2,
+    )  # fmt: skip
+    tokenizer = Tokenizer(SentencePiece(model.getvalue()))
+    (reading,) = make_reader(Chain(reading="once"), tokenizer).read(np.array([9]), [], [])
+    paragraphs = np.zeros((1, 3), int)
+    reading.write_into(paragraphs, np.zeros(1))
+    assert paragraphs[0, :2].tolist() == [9, 2]
+    assert AnswerFormat(tokenizer, LABELS).write(["charges"], {"charges": LABELS.charges[:1]})[-1] == 2
 
 
 def test_a_rare_shape_is_not_worth_compiling():

@@ -9,11 +9,11 @@ import pytest
 
 import hrn_jax
 from hrn_jax import compare, demo, eval, export, predict, train
+from hrn_jax.cases.prediction import Prediction
 from hrn_jax.errors import UserError
-from hrn_jax.formats.prediction_files import prediction_to_json
 from hrn_jax.formats.readers import read_cases
 from hrn_jax.inference.predictor import Predictor
-from hrn_jax.storage.workdir import read_log
+from hrn_jax.storage.log_file import read_log
 from tests.runs import ROOT, SAMPLES, latest, metrics, run, training
 
 UNLABELLED = SAMPLES / "unlabelled.jsonl"
@@ -79,10 +79,10 @@ def test_an_export_and_the_python_api_answer_as_the_work_directory_does(trained,
     files = {path.name for path in (tmp_path / "model").iterdir()}
     assert files == {"README.md", "model.json", "spiece.model", "training.json", "weights.safetensors"}
     expected = predicted(capsys, trained, f"--cases={UNLABELLED}")
-    assert [(line["id"], line["calibrated"]) for line in expected] == [(f"case-{n}", True) for n in (1, 2, 3)]
+    assert [(line["id"], line["calibrated"]) for line in expected] == [(f"case-{n}", False) for n in (1, 2, 3)]
     assert predicted(capsys, tmp_path / "model", f"--cases={UNLABELLED}") == expected
     assert (
-        list(map(prediction_to_json, hrn_jax.load(tmp_path / "model").predict_many(read_cases(UNLABELLED)))) == expected
+        list(map(Prediction.to_json, hrn_jax.load(tmp_path / "model").predict_many(read_cases(UNLABELLED)))) == expected
     )
     with pytest.raises(UserError, match="exists already"):
         export.main([f"--workdir={trained}", f"--out={tmp_path}/model"])
@@ -112,7 +112,7 @@ def test_predict_never_replaces_its_input_or_leaves_half_an_output(trained, tmp_
     out.write_text("earlier results")
 
     def interrupted(self, cases, **options):
-        yield from self.predict_chunk([next(cases)])
+        yield from self.predict_raw([next(cases)])
         raise KeyboardInterrupt
 
     monkeypatch.setattr(Predictor, "predict_many", interrupted)

@@ -7,7 +7,7 @@ import pytest
 
 from hrn_jax import predict, train
 from hrn_jax.config import Config, settings_of
-from hrn_jax.storage.workdir import FORMAT_VERSION
+from hrn_jax.storage.upgrades import FORMAT_VERSION
 from tests.runs import ROOT, metrics, training
 
 

@@ -10,13 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from hrn_jax.chain.readings import read_once
 from hrn_jax.datasets.synthetic import synthetic_cases
 from hrn_jax.formats.readers import make_case
 from hrn_jax.inference.predictor import Predictor
 from hrn_jax.models.hrn.chain_state import NEVER_NAMED, Answer, ChainState
 from hrn_jax.models.hrn.fusion import assemble
-from hrn_jax.models.hrn.programs import decode_step, read_step
+from hrn_jax.models.hrn.programs import decode_step, encode_step
 from hrn_jax.nn.architecture import Execution
 from hrn_jax.nn.dropout import no_dropout
 from tests.runs import random_weights, tiny_plan
@@ -28,7 +27,7 @@ both_readings = pytest.mark.parametrize("reading", ["once", "per_question"])
 @functools.cache
 def predictor(reading):
     spec = tiny_plan(f"chain.reading={reading}").spec
-    return Predictor(spec, random_weights(spec.architecture, scale=0.5), Execution(kernel="tiled"))
+    return Predictor(spec, random_weights(spec.architecture, scale=0.5), "auto")
 
 
 def labels(prediction):
@@ -75,16 +74,17 @@ def test_confidence_is_the_teacher_forced_likelihood_with_prompts_of_unequal_len
     state = ChainState(CASES[0], spec.prompt_builder)
     record = state.record
     state.record = lambda question, answer: (answered.append((question, answer)), record(question, answer))
-    model.generator.run_chain(model.loaded, [state])
+    model.model.generator.run_chain(model.model.loaded, [state])
     assert len({len(question.prompt) for question, _ in answered}) > 2
 
     paragraphs, lengths = np.zeros((1, 2, 32), int), np.zeros((1, 2), int)
-    read_once(state.case.fact, list(state.case.placeholders.values()), (), spec.chain).write_into(*paragraphs, *lengths)
+    (reading,) = spec.reader.read(state.case.fact, state.placeholders, ())
+    reading.write_into(*paragraphs, *lengths)
 
     @jax.jit
     def scores(tokens, subject):
-        network, ones = assemble(spec.architecture, Execution(), model.loaded.weights), jnp.ones_like(tokens)
-        memory = network.read(jnp.asarray(paragraphs), jnp.asarray(lengths), no_dropout())
+        network, ones = assemble(spec.architecture, Execution(), model.model.loaded.params), jnp.ones_like(tokens)
+        memory = network.encode(jnp.asarray(paragraphs), jnp.asarray(lengths), no_dropout())
         return jax.nn.log_softmax(network(memory, tokens, ones, subject * ones, no_dropout()))[0]
 
     for question, answer in answered:
@@ -136,7 +136,7 @@ def test_what_was_not_read_gets_no_attention(reading):
 def test_a_stream_is_read_lazily_and_compiles_nothing_new_as_it_goes():
     model, numbers = predictor("once"), itertools.count()
     endless = (make_case(CASES[number % 7].fact, CASES[number % 7].names, number) for number in numbers)
-    before = read_step._cache_size() + decode_step._cache_size()
+    before = encode_step._cache_size() + decode_step._cache_size()
     assert [prediction.id for prediction in itertools.islice(model.predict_many(endless), 300)] == list(range(300))
     assert next(numbers) == 512
-    assert read_step._cache_size() + decode_step._cache_size() - before <= 6
+    assert encode_step._cache_size() + decode_step._cache_size() - before <= 6

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from hrn_jax.models.hrn.decoding import IncrementalDecoder, by_layer, decoder_layers
 from hrn_jax.models.hrn.fusion import assemble
 from hrn_jax.models.hrn.initialization import completed
-from hrn_jax.models.hrn.stepping import IncrementalDecoder, by_layer, decoder_layers
 from hrn_jax.nn import attention
 from hrn_jax.nn.architecture import Architecture, Execution
 from hrn_jax.nn.dropout import Dropout, no_dropout
@@ -17,7 +17,7 @@ from hrn_jax.nn.execution import checked_kernel
 from tests.runs import random_weights
 
 SIZES = Architecture(
-    vocabulary=40, outputs=30, width=16, hidden=24, heads=2, head_size=8, encoder_layers=2, decoder_layers=2,
+    vocab_size=40, output_size=30, d_model=16, d_ff=24, num_heads=2, d_kv=8, num_layers=2, num_decoder_layers=2,
     pooled_tokens=4
 )  # fmt: skip
 WEIGHTS = random_weights(SIZES)
@@ -37,7 +37,7 @@ def logits(
 @jax.jit(static_argnums=0)
 def _logits(sizes, weights, paragraphs, lengths, tokens, segments, subjects, dropout):
     model = assemble(sizes, Execution(kernel="tiled"), weights)
-    return model(model.read(paragraphs, lengths, dropout), tokens, segments, subjects, dropout)
+    return model(model.encode(paragraphs, lengths, dropout), tokens, segments, subjects, dropout)
 
 
 def test_stepwise_logits_after_prompts_of_unequal_length_equal_teacher_forced_logits():
@@ -46,8 +46,8 @@ def test_stepwise_logits_after_prompts_of_unequal_length_equal_teacher_forced_lo
     @jax.jit
     def stepwise(weights):
         model = assemble(SIZES, Execution(), weights)
-        memory = model.read(jnp.asarray(PARAGRAPHS), jnp.asarray(LENGTHS), no_dropout())
-        decoder = IncrementalDecoder(model, decoder_layers(model), by_layer(memory), jnp.asarray(SUBJECTS[:, :2]), 20)
+        encoded = model.encode(jnp.asarray(PARAGRAPHS), jnp.asarray(LENGTHS), no_dropout())
+        decoder = IncrementalDecoder(model, decoder_layers(model), by_layer(encoded), jnp.asarray(SUBJECTS[:, :2]), 20)
 
         def step(caches, positions):
             scores, caches, _ = decoder(jnp.take_along_axis(pairs, positions[..., None], -1)[..., 0], positions, caches)
@@ -128,10 +128,10 @@ def _blind_to_padding(queries, keys, values, bias, lengths):
 )
 def test_a_faulty_fused_kernel_is_replaced_and_named(monkeypatch, logged, kernel, complaint):
     monkeypatch.setattr(attention, "_cudnn", kernel)
-    assert checked_kernel("cudnn", SIZES, 32) == "plain"
+    assert checked_kernel("cudnn", heads=2, head_size=8, length=32) == "plain"
     assert f"the cudnn kernel {complaint}" in logged()
 
 
 def test_a_sound_kernel_is_kept(logged):
-    assert checked_kernel("tiled", SIZES, 32) == "tiled"
+    assert checked_kernel("tiled", heads=2, head_size=8, length=32) == "tiled"
     assert not logged()

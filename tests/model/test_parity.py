@@ -44,8 +44,8 @@ def our_logits(architecture, weights, paragraphs, lengths, decoder_input, **exec
     @jax.jit
     def logits(weights):
         model = assemble(architecture, Execution(**execution), weights)
-        memory = model.read(jnp.asarray(paragraphs), jnp.asarray(lengths), no_dropout())
-        return model(memory, decoder_input, jnp.ones_like(decoder_input), jnp.zeros_like(decoder_input), no_dropout())
+        encoded = model.encode(jnp.asarray(paragraphs), jnp.asarray(lengths), no_dropout())
+        return model(encoded, decoder_input, jnp.ones_like(decoder_input), jnp.zeros_like(decoder_input), no_dropout())
 
     return logits(weights)
 

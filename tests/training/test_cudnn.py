@@ -44,7 +44,9 @@ def test_the_step_gives_the_plain_gradient_through_jaxs_wrapper(plan):
 
 
 def test_training_and_reading_lower_to_cudnn_calls(plan):
-    first, *_, rematerialized = (step.trace() for step in steps_for(plan, MESH, "cudnn", "bfloat16"))
+    first, *_, rematerialized = (
+        step.trace(plan.learner.state_shapes()) for step in steps_for(plan, MESH, "cudnn", "bfloat16")
+    )
     target = Target(plan.spec.architecture, Execution(dtype="bfloat16", kernel="cudnn"), MESH)
     for traced in (first, rematerialized, Generator(plan.spec, target, 1024).trace_largest()[0]):
         assert "__cudnn$fmhaScaleBiasSoftmax" in traced.lower(lowering_platforms=("cuda",)).as_text()

@@ -10,8 +10,7 @@ from flax import serialization
 
 import hrn_jax
 from hrn_jax import train
-from hrn_jax.chain.tokenizer import train_spiece
-from hrn_jax.errors import UserError
+from hrn_jax.chain.spiece import train_spiece
 from hrn_jax.formats.readers import read_cases
 from hrn_jax.inference.saved_model import SavedModel
 from hrn_jax.models.hrn.pretrained import read_weights
@@ -43,7 +42,7 @@ def pretrained(tmp_path):
 @pytest.mark.parametrize("head", ["answers", "full"])
 def test_added_tokens_leave_the_pretrained_rows_unchanged(pretrained, head):
     plan = tiny_plan(f"model.pretrained={pretrained}", f"data.train={CASES}", f"model.head={head}")
-    old, new, tokens = read_weights(str(pretrained)), plan.origin.weights(plan.spec, 0), plan.spec.head_tokens
+    old, new, tokens = read_weights(str(pretrained)), plan.learner.first_params(), plan.spec.head_tokens
     np.testing.assert_array_equal(new["embedding"][:700], old["embedding"])
     np.testing.assert_array_equal(new["head"][tokens < 700], old["head"][tokens[tokens < 700]])
     assert len(np.unique(new["embedding"][700:], axis=0)) == 205
@@ -64,21 +63,21 @@ def test_the_papers_config_trains_on_an_archive_and_its_model_reloads(pretrained
     train.main([*training(workdir, *settings, config="base")[1:], "--profile=2:2"])
     assert json.loads((workdir / "eval-test.json").read_bytes())["term_authors_rule"]["defendants"] == 6
     assert list(workdir.glob("tensorboard/plugins/profile/*/*.xplane.pb"))
-    np.testing.assert_equal(jax.device_get(SavedModel.open(workdir).weights), latest(workdir)[1])
-    (pretrained / "spiece.model").write_bytes(train_spiece(read_cases(CASES), words=["拘役"], size=680))
-    with pytest.raises(UserError, match=r"tokenizer\.fingerprint: was"):
-        train.main(training(workdir, *settings, config="base")[1:])
+    np.testing.assert_equal(jax.device_get(SavedModel.open(workdir).params), latest(workdir)[1])
+    shutil.rmtree(pretrained)  # Only the first step needs it.
+    train.main(training(workdir, *settings, "train.max_steps=3", config="base")[1:])
+    assert latest(workdir)[0] == 3
 
 
 def test_our_model_is_fine_tuned_on_other_labels(trained, tmp_path, logged):
     settings = f"model.pretrained={trained}", f"data.train={SAMPLES / 'mud.json'}", "train.max_steps=2"
     old, plan = SavedModel.open(trained), tiny_plan(*settings)
     assert set(plan.spec.labels.charges) - set(old.spec.labels.charges)
-    start = plan.origin.weights(plan.spec, 0)
+    start = plan.learner.first_params()
     shared, old_rows, new_rows = np.intersect1d(old.spec.head_tokens, plan.spec.head_tokens, return_indices=True)
     assert len(shared) < len(start["head"])
-    np.testing.assert_array_equal(start["head"][new_rows], np.asarray(old.weights["head"])[old_rows])
-    np.testing.assert_array_equal(start["embedding"], old.weights["embedding"])
+    np.testing.assert_array_equal(start["head"][new_rows], np.asarray(old.params["head"])[old_rows])
+    np.testing.assert_array_equal(start["embedding"], old.params["embedding"])
 
     train.main(training(tmp_path, *settings)[1:])
     assert "Dropped tasks: relationships, circumstances, backward" in logged()

@@ -9,46 +9,46 @@ import optax
 import pytest
 from jax.sharding import AbstractMesh
 
-from hrn_jax.chain.readings import read_for_question, read_once
 from hrn_jax.config import Train
 from hrn_jax.errors import UserError
 from hrn_jax.hardware.devices import memory_needed
 from hrn_jax.hardware.sharding import AXIS, make_mesh
-from hrn_jax.models.hrn.batches import Batches
+from hrn_jax.models.gradient import USABLE_SHARE, compile_to_fit
+from hrn_jax.models.hrn.examples import Examples
 from hrn_jax.models.hrn.fusion import assemble
 from hrn_jax.models.hrn.generation import Generator
 from hrn_jax.models.hrn.programs import Target
+from hrn_jax.models.objective import Placement
+from hrn_jax.models.optimizer import rates_at
 from hrn_jax.nn.architecture import Execution
 from hrn_jax.nn.dropout import no_dropout
-from hrn_jax.training.fitting import USABLE_SHARE, candidate_steps, compile_to_fit
-from hrn_jax.training.optimizer import AdamW, rates_at
 from tests.runs import SAMPLES, random_weights, tiny_plan
 
 MESH = make_mesh(jax.devices())
 
 
 def gradient_of(plan, step):
-    batches = Batches(
-        spec=plan.spec, examples=plan.examples, order=plan.order, layout=step.objective.layout,
-        seed=0, token_dropout=plan.config.train.token_dropout, local_devices=1,
-    )  # fmt: skip
-    return jax.jit(step.gradient)(random_weights(plan.spec.architecture), batches.share(1).batch)
+    batch = step.objective.local_batch(1, Placement()).arrays
+    return jax.jit(step.gradient)(random_weights(plan.spec.architecture), batch)
 
 
 def steps_for(plan, mesh=MESH, kernel="tiled", dtype="float32"):
-    return candidate_steps(plan, Execution(kernel=kernel, dtype=dtype), mesh, on_cpu=True)
+    for step in plan.learner.candidate_steps(jax.devices()[0], mesh):
+        execution = dataclasses.replace(step.objective.execution, kernel=kernel, dtype=dtype)
+        yield dataclasses.replace(step, objective=dataclasses.replace(step.objective, execution=execution))
+
+
+def examples_of(plan):
+    return Examples(plan.splits.train, plan.spec.prompt_builder)
 
 
 def reference(plan):
     """The paper's formula on one question a row: nothing packed, shared, sorted or accumulated."""
     spec, chain, rows = plan.spec, plan.spec.chain, []
-    for index, numbers in plan.order.readings(1):
-        fact, placeholders, questions = plan.examples[index]
+    for index, numbers in plan.learner.sampler.readings(1):
+        fact, placeholders, questions = examples_of(plan)[index]
         for question in (questions[number] for number in numbers):
-            once = chain.reading == "once"
-            reading = (
-                read_once(fact, placeholders, [question], chain) if once else read_for_question(fact, question, chain)
-            )
+            (reading,) = spec.reader.read(fact, placeholders, [question])
             paragraphs, lengths = (
                 np.zeros((chain.paragraphs, chain.paragraph_tokens), int),
                 np.zeros(chain.paragraphs, int),
@@ -62,7 +62,7 @@ def reference(plan):
 
     def loss(weights):
         model = assemble(spec.architecture, Execution(), weights)
-        memory, ones = model.read(paragraphs, lengths, no_dropout()), jnp.ones_like(tokens)
+        memory, ones = model.encode(paragraphs, lengths, no_dropout()), jnp.ones_like(tokens)
         scores = jax.nn.log_softmax(model(memory, tokens, ones, subjects[:, None] * ones, no_dropout()))
         picked = (scores[:, :-1] * (tokens[:, 1:, None] == spec.head_tokens)).sum(axis=-1)
         return -(task_weights[:, None] * counted[:, 1:] * picked).sum() / counted.sum()
@@ -86,7 +86,7 @@ def test_the_loss_and_gradient_are_the_papers(tmp_path, reading):
         "chain.paragraph_tokens=48",
     ]
     plan = tiny_plan(*settings, "train.dropout=0", "train.token_dropout=0", "train.micro_batch_tokens=300")
-    assert any(plan.spec.tokenizer.missing_label_id in question.answer for question in plan.examples[0].questions)
+    assert any(plan.spec.tokenizer.missing_label_id in question.answer for question in examples_of(plan)[0].questions)
     gradient, losses = gradient_of(plan, next(steps_for(plan)))
     expected_loss, expected_gradient = reference(plan)
     assert float(losses.total) == pytest.approx(float(expected_loss), rel=1e-5)
@@ -96,20 +96,22 @@ def test_the_loss_and_gradient_are_the_papers(tmp_path, reading):
 def test_the_gradient_does_not_depend_on_micro_batches_shapes_or_rematerialization():
     plan = tiny_plan("chain.paragraphs=4", "chain.paragraph_tokens=64", "train.batch_size=64")
     largest, *_, smallest = steps_for(plan)
-    assert len(smallest.objective.layout.micro_batches) > 1 and smallest.objective.execution.rematerialize
-    layout = largest.objective.layout
+    assert len(smallest.objective.batches.batch_spec.micro_batches) > 1 and smallest.objective.execution.rematerialize
+    layout = largest.objective.batches.batch_spec
     one_shape = dataclasses.replace(layout, micro_batches=((layout.micro_batches[0][0], layout.places),))
-    whole = dataclasses.replace(largest, objective=dataclasses.replace(largest.objective, layout=one_shape))
+    batches = dataclasses.replace(largest.objective.batches, batch_spec=one_shape)
+    whole = dataclasses.replace(largest, objective=dataclasses.replace(largest.objective, batches=batches))
     assert_same_gradient(gradient_of(plan, smallest)[0], gradient_of(plan, whole)[0])
 
 
 def test_a_small_device_gets_smaller_micro_batches_or_a_message():
     plan = tiny_plan()
     largest, *_, smallest = steps_for(plan)
-    needed = memory_needed(compile_to_fit(iter([largest]), 2**40)[1])
-    assert compile_to_fit(iter([largest, smallest]), int(needed / USABLE_SHARE) - 9)[0] == smallest
+    shapes = plan.learner.state_shapes()
+    needed = memory_needed(compile_to_fit([largest], shapes, 2**40)[1])
+    assert compile_to_fit([largest, smallest], shapes, int(needed / USABLE_SHARE) - 9)[0] == smallest
     with pytest.raises(UserError, match=r"needs .* GiB.*chain\.paragraphs"):
-        compile_to_fit(iter([smallest]), 1000)
+        compile_to_fit([smallest], shapes, 1000)
 
 
 def test_updates_are_optax_adamw_with_clipping_warm_up_and_linear_decay():
@@ -120,14 +122,14 @@ def test_updates_are_optax_adamw_with_clipping_warm_up_and_linear_decay():
     theirs = optax.chain(
         optax.clip_by_global_norm(1), optax.adamw(lambda n: schedule(n + 1), weight_decay=0.3, mask=decayed)
     )
-    ours = AdamW(settings.clip_norm, settings.weight_decay)
+    ours = tiny_plan("train.weight_decay=0.3").learner.optimizer
     state, their_state = ours.start(weights), theirs.init(weights)
     for step in range(1, 11):
         gradient = {name: jnp.array(random.normal(0, step / 10, 3)) for name in weights}
         state = ours.update(state, gradient, rates_at(step, 10, settings))
         updates, their_state = theirs.update(gradient, their_state, weights)
         weights = optax.apply_updates(weights, updates)
-    assert_same_gradient(state.weights, weights)
+    assert_same_gradient(state["weights"], weights)
 
 
 @pytest.mark.parametrize(("devices", "reading"), [(8, "per_question"), (64, "once")])
@@ -135,10 +137,11 @@ def test_the_train_and_decode_steps_lower_for_tpu_slices(devices, reading):
     plan = tiny_plan(f"chain.reading={reading}", "model.scratch.width=128", "train.batch_size=100")
     mesh, execution = AbstractMesh((devices,), (AXIS,), MESH.axis_types), Execution(dtype="bfloat16")
     step = next(steps_for(plan, mesh, "plain", "bfloat16"))
-    assert AXIS in step.state_shapes().adam.mu["embedding"].sharding.spec
+    assert AXIS in plan.learner.state_shapes(mesh)["mean"]["embedding"].sharding.spec
     generator = Generator(plan.spec, Target(plan.spec.architecture, execution, mesh), 1024)
     train, *others = (
-        traced.lower(lowering_platforms=("tpu",)).as_text() for traced in (step.trace(), *generator.trace_largest())
+        traced.lower(lowering_platforms=("tpu",)).as_text()
+        for traced in (step.trace(plan.learner.state_shapes(mesh)), *generator.trace_largest())
     )
     assert "reduce_scatter" in train
     assert all(f"num_partitions = {devices}" in text and "bf16" in text for text in (train, *others))

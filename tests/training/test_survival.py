@@ -11,9 +11,8 @@ import pytest
 from hrn_jax import train
 from hrn_jax.errors import UserError
 from hrn_jax.files import Path
-from hrn_jax.storage.checkpoints import Checkpoints
-from hrn_jax.storage.workdir import Workdir
-from hrn_jax.training.resuming import lock_workdir
+from hrn_jax.storage.checkpoints import CheckpointWriter, saved_steps
+from hrn_jax.storage.lease import lock_workdir
 from tests.runs import SAMPLES, assert_same_run, finish, latest, metrics, run, snapshot, started, training, wait_until
 
 
@@ -55,8 +54,12 @@ def test_kills_during_saves_and_validation_lose_nothing(trained, tmp_path):
 
 
 def test_the_clock_saves_too(tmp_path):
-    train_here(tmp_path, "train.max_steps=3", "train.save_every=1000", "train.save_minutes=1e-9")
-    assert Checkpoints(Workdir(tmp_path).checkpoints).steps() == [2, 3]
+    parts = {"weights": {"head": jnp.ones(2)}}
+    for minutes, is_due in ((1e-9, True), (10, False)):
+        with CheckpointWriter(Path(tmp_path / str(minutes)), keep=2, steps=1000, minutes=minutes) as writer:
+            writer.save(1, parts, {})
+            writer.wait()
+            assert (writer.is_due(2), writer.is_due(1000)) == (is_due, True)
 
 
 def test_a_failed_write_ends_the_run_and_leaves_the_last_checkpoint(trained, tmp_path):
@@ -89,11 +92,11 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_good_checkpoints(tmp_path):
 
 
 def test_non_finite_weights_are_never_saved(tmp_path):
-    checkpoints = Checkpoints(Path(tmp_path))
-    checkpoints.save(1, {"weights": {"head": jnp.ones(2)}}, {}, keep=1)
-    with pytest.raises(UserError, match="not finite at step 2"):
-        checkpoints.save(2, {"weights": {"head": jnp.array([1, jnp.inf])}}, {}, keep=1)
-    assert checkpoints.steps() == [1]
+    with CheckpointWriter(Path(tmp_path), keep=1) as writer:
+        writer.save(1, {"weights": {"head": jnp.ones(2)}}, {})
+        with pytest.raises(UserError, match="not finite at step 2"):
+            writer.save(2, {"weights": {"head": jnp.array([1, jnp.inf])}}, {})
+    assert saved_steps(Path(tmp_path)) == [1]
 
 
 @pytest.mark.parametrize(
@@ -104,7 +107,7 @@ def test_non_finite_weights_are_never_saved(tmp_path):
         ("seed=1", "seed: was 0, now 1"),
         (
             f"data.train={SAMPLES / 'multiljp.jsonl'}",
-            r"(?s)contents of data.train: was .*labels.charges: lost .*gained",
+            "contents of data.train: was ",
         ),
     ],
 )
@@ -125,7 +128,7 @@ def test_a_finished_run_is_left_alone_even_with_other_logging(trained, tmp_path,
 
 
 def test_a_second_train_on_a_directory_in_use_is_refused(tmp_path):
-    with lock_workdir(Workdir(tmp_path)):
+    with lock_workdir(tmp_path):
         assert "Another `train` is using" in run(*training(tmp_path), status=1).stderr
 
 

@@ -1,23 +1,24 @@
 """One case on its way through the chain: what to ask next, and what the answers add up to."""
 
 import math
-import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hrn_jax.cases.case import OUTCOME_KINDS, Case, Judgment, Relationship
+from hrn_jax.cases.explanation import attention_by_sentence, unread_spans
 from hrn_jax.cases.prediction import DefendantPrediction, Prediction, Span
 from hrn_jax.chain.answers import Tokens
 from hrn_jax.chain.questions import WHOLE_CASE, PromptBuilder, Question, tokenize_case
 from hrn_jax.chain.tasks import FIRST_LEVEL, Task
 
 NEVER_NAMED = "The fact never names this defendant."
-_SENTENCE = re.compile(r"[^。；！？\n]+[。；！？\n]*")
 
 
 class Answer(NamedTuple):
+    """What the model said to one question."""
+
     tokens: Tokens
     log_probability: float
     positions: np.ndarray  # The tokens of the fact that were read for it,
@@ -31,10 +32,13 @@ class _Finding(NamedTuple):
 
 
 class ChainState:
+    """The answers that one case has had so far."""
+
     def __init__(self, case: Case, prompt_builder: PromptBuilder, *, gold_first_level: bool = False) -> None:
         self.prompt_builder = prompt_builder
         self.case = tokenize_case(case, prompt_builder.tokenizer)
-        self._findings: dict[int, list[_Finding]] = {s: [] for s in (WHOLE_CASE, *self.case.placeholders.values())}
+        self.placeholders = list(self.case.placeholders.values())
+        self._findings: dict[int, list[_Finding]] = {s: [] for s in (WHOLE_CASE, *self.placeholders)}
         self._gold = self.case.gold() if gold_first_level else {}
         self._was_read = np.zeros(len(self.case.fact), bool)
 
@@ -61,7 +65,7 @@ class ChainState:
             defendants=tuple(self._defendant(name, starts) for name in case.names),
             relationships=tuple(Relationship(names[a], names[b]) for a, b in pairs) if predicts_pairs else None,
             fact_read=float(self._was_read.mean()) if self._was_read.any() else 0.0,
-            unread=() if starts is None else _unread_spans(self._was_read, starts, len(case.fact)),
+            unread=() if starts is None else unread_spans(self._was_read, starts, len(case.fact)),
         )
 
     def _winners(self, subject: int) -> dict[str, _Finding]:
@@ -94,19 +98,12 @@ class ChainState:
             confidence=math.exp(sum(answer.log_probability for answer in deciding.values())) if deciding else None,
             chain=next(iter(deciding)) if len(deciding) == 1 else None,
             chains={finding.task.name: Judgment(**finding.fields) for finding in whole_outcomes},
-            attention=() if starts is None else _by_sentence(self.case.case.fact, starts, deciding.values()),
+            attention=() if starts is None else _attention(self.case.case.fact, starts, deciding.values()),
         )
 
 
-def _by_sentence(fact: str, starts: np.ndarray, answers: Iterable[Answer]) -> tuple[tuple[Span, float], ...]:
-    by_character = np.zeros(len(fact) + 1)
-    for answer in answers:
-        np.add.at(by_character, starts[answer.positions], answer.attention)
-    weights = ((match.span(), by_character[match.start() : match.end()].sum()) for match in _SENTENCE.finditer(fact))
-    total = by_character.sum()
-    return tuple((span, float(weight / total)) for span, weight in weights if weight > 0)
-
-
-def _unread_spans(was_read: np.ndarray, starts: np.ndarray, length: int) -> tuple[Span, ...]:
-    changes = np.flatnonzero(np.diff(was_read, prepend=True, append=True))
-    return tuple((int(start), int(end)) for start, end in np.append(starts, length)[changes].reshape(-1, 2))
+def _attention(fact: str, starts: np.ndarray, answers: Collection[Answer]) -> tuple[tuple[Span, float], ...]:
+    if not answers:
+        return ()
+    positions = np.concatenate([answer.positions for answer in answers])
+    return attention_by_sentence(fact, starts, positions, np.concatenate([answer.attention for answer in answers]))

@@ -9,9 +9,8 @@ import msgpack
 import numpy as np
 
 from hrn_jax.chain.questions import PromptBuilder, Question, tokenize_case
-from hrn_jax.chain.readings import prefix_for
+from hrn_jax.chain.readings import Reader, make_reader
 from hrn_jax.chain.shapes import Shape, shape_for
-from hrn_jax.chain.tasks import Chain
 from hrn_jax.chain.tokenizer import TOKENS_VERSION
 from hrn_jax.datasets.corpus import Corpus
 from hrn_jax.datasets.records import prepare_records
@@ -20,6 +19,8 @@ from hrn_jax.files import fingerprint
 
 
 class Example(NamedTuple):
+    """One training case."""
+
     fact: np.ndarray
     placeholders: tuple[int, ...]
     questions: list[Question]
@@ -27,21 +28,36 @@ class Example(NamedTuple):
 
 @dataclasses.dataclass
 class Sizes:
+    """What the examples need room for, and how much of them is read."""
+
     questions: list[int] = dataclasses.field(default_factory=list)  # Of each example.
     shapes: collections.Counter[Shape] = dataclasses.field(default_factory=collections.Counter)  # Of the readings.
     longest_answer: int = 0
     longest_sequence: int = 0  # In the decoder: an answer, after its prompt if the fact is read once.
     longest_reading: int = 0  # All of one reading's sequences together.
+    facts_cut: int = 0
+    share_read: float = 0.0  # Summed over the examples.
 
-    def add(self, example: Example, chain: Chain) -> None:
-        questions, once = example.questions, chain.reading == "once"
-        sequences = [len(question.prompt) * once + len(question.answer) for question in questions]
-        prefixes = [0] if once else [len(prefix_for(question, chain)) for question in questions]
-        self.questions.append(len(questions))
-        self.shapes.update(shape_for(len(example.fact), prefix, chain) for prefix in prefixes)
-        self.longest_answer = max(self.longest_answer, *(len(question.answer) for question in questions))
-        self.longest_sequence = max(self.longest_sequence, *sequences)
-        self.longest_reading = max(self.longest_reading, sum(sequences) if once else max(sequences))
+    def add(self, example: Example, reader: Reader) -> None:
+        fact_tokens, read = len(example.fact), 0
+        for prefix, questions in reader.divide(example.questions):
+            sequences = [len(question.prompt) + len(question.answer) for question in questions]
+            self.shapes[shape_for(fact_tokens, len(prefix), reader.chain)] += 1
+            self.longest_sequence = max(self.longest_sequence, *sequences)
+            self.longest_reading = max(self.longest_reading, sum(sequences))
+            read = max(read, min(fact_tokens, reader.room(prefix) * reader.chain.paragraphs))
+        self.questions.append(len(example.questions))
+        self.longest_answer = max(self.longest_answer, *(len(question.answer) for question in example.questions))
+        self.facts_cut += read < fact_tokens
+        self.share_read += read / fact_tokens
+
+    def describe_reading(self) -> str:
+        if not self.facts_cut:
+            return "Every training fact is read whole."
+        return (
+            f"{self.facts_cut:,} of {len(self.questions):,} training facts are cut; on average "
+            f"{self.share_read / len(self.questions):.1%} of a fact is read. A larger chain.paragraphs reads more."
+        )
 
 
 class Examples:
@@ -50,7 +66,12 @@ class Examples:
     def __init__(self, corpus: Corpus, prompt_builder: PromptBuilder) -> None:
         tokenizer = prompt_builder.tokenizer
         key = fingerprint(
-            TOKENS_VERSION, corpus.fingerprint, tokenizer.fingerprint, tokenizer.first_added, prompt_builder.chain
+            TOKENS_VERSION,
+            corpus.cache_key,
+            tokenizer.fingerprint,
+            tokenizer.first_added,
+            prompt_builder.chain,
+            prompt_builder.answers.spellings,
         )
         self._records = prepare_records("tokens", key, lambda metadata: _tokenize(corpus, prompt_builder, metadata))
         self.sizes = Sizes(**self._records.metadata)
@@ -62,12 +83,12 @@ class Examples:
 
 
 def _tokenize(corpus: Corpus, prompt_builder: PromptBuilder, metadata: dict[str, Any]) -> Iterator[bytes]:
-    sizes = Sizes()
+    sizes, reader = Sizes(), make_reader(prompt_builder.chain, prompt_builder.tokenizer)
     for case in corpus:
         tokenized = tokenize_case(case, prompt_builder.tokenizer)
         if questions := prompt_builder.with_gold_answers(tokenized):
             example = Example(tokenized.fact, tuple(tokenized.placeholders.values()), questions)
-            sizes.add(example, prompt_builder.chain)
+            sizes.add(example, reader)
             yield msgpack.packb((example.fact.tobytes(), example.placeholders, questions))
     if not sizes.questions:
         raise UserError(

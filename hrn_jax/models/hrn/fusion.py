@@ -1,4 +1,8 @@
-"""Fusion-in-Decoder: each paragraph is encoded on its own, and the decoder attends to all of them at once."""
+"""Fusion-in-Decoder: each paragraph is encoded on its own, and the decoder attends to all of them at once.
+
+Axes in the shape comments: B readings, K paragraphs, M tokens of a paragraph, S = K * M, Q sequences of a reading,
+T decoder tokens, D width, N heads, H head size, V rows of the output head.
+"""
 
 import functools
 from typing import Any, NamedTuple
@@ -8,13 +12,16 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
+from hrn_jax.models.seam import Params, ParamShapes
+from hrn_jax.nn import params as named
 from hrn_jax.nn.architecture import Architecture, Execution
 from hrn_jax.nn.attention import hide_padding
+from hrn_jax.nn.bert import BertEncoder
 from hrn_jax.nn.dropout import Dropout
 from hrn_jax.nn.layers import project
 from hrn_jax.nn.t5 import Decoder, Encoder, KeysAndValues
 
-Params = dict[str, Array]  # By dotted name, such as "encoder.layers.attention.query". Files store these names.
+_IN_ENCODER, _ON_CROSS_VALUES, _IN_DECODER = range(3)  # Dropout sites.
 
 
 class EncoderOutputs(NamedTuple):
@@ -26,77 +33,79 @@ class EncoderOutputs(NamedTuple):
 
 
 class FusionInDecoder(nnx.Module):
+    """T5's decoder on T5's encoder or BERT's. Both read one embedding."""
+
     def __init__(self, architecture: Architecture, execution: Execution) -> None:
         self.architecture, self.execution = architecture, execution
-        self.embedding = nnx.Param(jnp.zeros((architecture.vocabulary, architecture.width)))
-        self.encoder = Encoder(architecture)
-        self.decoder = Decoder(architecture)
-        self.head = nnx.Param(jnp.zeros((architecture.outputs, architecture.width)))
+        self.embedding = nnx.Param(jnp.zeros((architecture.vocab_size, architecture.d_encoder)))
+        self.encoder = (
+            BertEncoder(architecture.bert, execution) if architecture.bert else Encoder(architecture, execution)
+        )
+        self.decoder = Decoder(architecture, execution)
+        self.head = nnx.Param(jnp.zeros((architecture.output_size, architecture.d_model)))
+        if architecture.bert:
+            self.input_projection = nnx.Param(jnp.zeros((architecture.d_encoder, architecture.d_model)))
         if architecture.pooled_tokens:
-            self.mention_projection = nnx.Param(jnp.zeros((architecture.width, architecture.width)))
+            self.mention_projection = nnx.Param(jnp.zeros((architecture.d_encoder, architecture.d_model)))
 
-    def read(self, paragraphs: Array, lengths: Array, dropout: Dropout) -> EncoderOutputs:
+    def encode(self, paragraphs: Array, lengths: Array, dropout: Dropout) -> EncoderOutputs:
         """Paragraphs [B, K, M] and their lengths [B, K], which may be 0."""
         readings, count, size = paragraphs.shape
 
-        def encode(tokens: Array, lengths: Array, index: Array) -> Array:
-            return self.encoder(self.embedding[...][tokens], lengths, dropout.at(0).at(index), self.execution)
+        def encode_one(input_ids: Array, lengths: Array, index: Array) -> Array:  # [B, M] -> [B, M, D]
+            states = self.encoder(self.embedding[...][input_ids], lengths, dropout.at(_IN_ENCODER).at(index))
+            return states.astype(self.execution.dtype)
 
-        encodings = jax.vmap(encode)(paragraphs.swapaxes(0, 1), lengths.T, jnp.arange(count)).swapaxes(0, 1)
-        # [B, K, M, D]. Dropout on the values goes by paragraph too, so that padding cannot shift it.
-        by_paragraph = Dropout(dropout.at(1).at(jnp.arange(count)[:, None]).seeds.T.ravel(), dropout.rate)
-        cross_kv = self.decoder.cross_kv(jax.lax.collapse(encodings, 0, 2), by_paragraph)
+        by_paragraph = jax.vmap(encode_one)(paragraphs.swapaxes(0, 1), lengths.T, jnp.arange(count))
+        encodings = by_paragraph.swapaxes(0, 1)  # [B, K, M, D]
+        # Dropout on the values goes by paragraph too, so that padding cannot shift it.
+        cross_kv = self.decoder.cross_kv(jax.lax.collapse(encodings, 0, 2), dropout.at(_ON_CROSS_VALUES).split(count))
 
         def fuse(x: Array) -> Array:  # [layers, B * K, N, M, H] -> [layers, B, N, K * M, H]
-            return jax.lax.collapse(x.reshape(len(x), readings, count, *x.shape[2:]).swapaxes(2, 3), 3, 5)
+            by_head = x.reshape(len(x), readings, count, *x.shape[2:]).swapaxes(2, 3)
+            return jax.lax.collapse(by_head, 3, 5)
 
-        padding = hide_padding(lengths, size).reshape(readings, -1)
-        fused = KeysAndValues(fuse(cross_kv.keys), fuse(cross_kv.values).mT)
-        return EncoderOutputs(fused, padding, self._pool_mentions(paragraphs, encodings))
+        return EncoderOutputs(
+            cross_kv=KeysAndValues(fuse(cross_kv.keys), fuse(cross_kv.values).mT),
+            padding=hide_padding(lengths, size).reshape(readings, -1),
+            mentions=self._pool_mentions(paragraphs, encodings.reshape(readings, count * size, -1)),
+        )
 
     def __call__(
-        self, memory: EncoderOutputs, tokens: Array, segments: Array, subjects: Array, dropout: Dropout
+        self, encoded: EncoderOutputs, decoder_input_ids: Array, segments: Array, subjects: Array, dropout: Dropout
     ) -> Array:
         """Teacher-forced logits [B, T, V] for a row of packed sequences; the other arguments are [B, T]."""
-        x = self.embed_for_decoder(tokens, subjects, memory)
-        return self.logits(self.decoder(x, segments, memory.cross_kv, memory.padding, dropout.at(2), self.execution))
+        x = self.embed_for_decoder(decoder_input_ids, subjects, encoded)
+        return self.logits(self.decoder(x, segments, encoded.cross_kv, encoded.padding, dropout.at(_IN_DECODER)))
 
-    def embed_for_decoder(self, tokens: Array, subjects: Array, memory: EncoderOutputs) -> Array:
+    def embed_for_decoder(self, tokens: Array, subjects: Array, encoded: EncoderOutputs) -> Array:
         """Adds the mentions of the token itself if they were pooled, and otherwise those of its sequence's subject."""
         x = self.embedding[...][tokens]
-        if memory.mentions is None:
+        if self.architecture.bert:
+            x = project(x, self.input_projection)
+        if encoded.mentions is None:
             return x
-        first = self.architecture.vocabulary - self.architecture.pooled_tokens
+        first = self.architecture.vocab_size - self.architecture.pooled_tokens
         focus = (jnp.where(tokens >= first, tokens, subjects) - first)[..., None]
-        mentions = jnp.where(focus >= 0, jnp.take_along_axis(memory.mentions, jnp.maximum(focus, 0), axis=1), 0)
+        mentions = jnp.where(focus >= 0, jnp.take_along_axis(encoded.mentions, jnp.maximum(focus, 0), axis=1), 0)
         return x + project(mentions.astype(self.execution.dtype), self.mention_projection)
 
     def logits(self, x: Array) -> Array:
         return x @ self.head[...].T
 
-    def _pool_mentions(self, paragraphs: Array, encodings: Array) -> Array | None:
+    def _pool_mentions(self, paragraphs: Array, encodings: Array) -> Array | None:  # encodings: [B, S, D]
         if not (pooled := self.architecture.pooled_tokens):
             return None
         # Other tokens get a negative segment, which is dropped.
-        segments = jax.lax.collapse(paragraphs, 1) - (self.architecture.vocabulary - pooled)
+        segments = jax.lax.collapse(paragraphs, 1) - (self.architecture.vocab_size - pooled)
         add_up = jax.vmap(functools.partial(jax.ops.segment_sum, num_segments=pooled))
-        totals = add_up(jax.lax.collapse(encodings, 1, 3).astype(jnp.float32), segments)
+        totals = add_up(encodings.astype(jnp.float32), segments)
         return totals / jnp.maximum(add_up(jnp.ones_like(segments), segments), 1)[..., None]
 
 
-def param_shapes(architecture: Architecture) -> dict[str, jax.ShapeDtypeStruct]:
-    return dict(_outline(architecture, Execution())[0])
+def param_shapes(architecture: Architecture) -> ParamShapes:
+    return named.param_shapes(FusionInDecoder, architecture, Execution())
 
 
-def assemble(architecture: Architecture, execution: Execution, weights: Params) -> FusionInDecoder:
-    shapes, structure = _outline(architecture, execution)
-    return jax.tree.unflatten(structure, [weights[name] for name in shapes])
-
-
-@functools.cache
-def _outline(
-    architecture: Architecture, execution: Execution
-) -> tuple[dict[str, jax.ShapeDtypeStruct], jax.tree_util.PyTreeDef]:
-    leaves, structure = jax.tree.flatten_with_path(jax.eval_shape(lambda: FusionInDecoder(architecture, execution)))
-    # The last key of a path is nnx.Param's own.
-    return {jax.tree_util.keystr(path[:-1], simple=True, separator="."): leaf for path, leaf in leaves}, structure
+def assemble(architecture: Architecture, execution: Execution, params: Params) -> FusionInDecoder:
+    return named.assemble(params, FusionInDecoder, architecture, execution)

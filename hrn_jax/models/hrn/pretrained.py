@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hrn_jax.chain.spiece import SentencePiece
 from hrn_jax.errors import UserError
 from hrn_jax.models.hrn.fusion import param_shapes
 from hrn_jax.nn.architecture import Architecture
@@ -15,49 +16,86 @@ from hrn_jax.storage.weight_files import HostParams, blaming, read_msgpack, read
 
 _BLOCKS = {"attention": "SelfAttention", "cross_attention": "EncDecAttention", "feed_forward": "DenseReluDense"}
 _KERNELS = {"query": "q", "key": "k", "value": "v", "output": "o", "gate": "wi_0", "up": "wi_1"}
+_EMBEDDING_NAMES = ("shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight")
+_NEVER_USED = "decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight"  # Early checkpoints have it.
+
+
+def read_model_type(source: str) -> str | None:
+    return _read_settings(source).get("model_type")
 
 
 def read_architecture(source: str) -> Architecture:
     config = _read_config(source)
     return Architecture(
-        vocabulary=config.vocab_size,
-        outputs=config.vocab_size,
-        width=config.d_model,
-        hidden=config.d_ff,
-        heads=config.num_heads,
-        head_size=config.d_kv,
-        encoder_layers=config.num_layers,
-        decoder_layers=config.num_decoder_layers,
-        buckets=config.relative_attention_num_buckets,
-        max_distance=config.relative_attention_max_distance,
-        norm_epsilon=config.layer_norm_epsilon,
+        vocab_size=config.vocab_size,
+        output_size=config.vocab_size,
+        d_model=config.d_model,
+        d_ff=config.d_ff,
+        num_heads=config.num_heads,
+        d_kv=config.d_kv,
+        num_layers=config.num_layers,
+        num_decoder_layers=config.num_decoder_layers,
+        relative_attention_num_buckets=config.relative_attention_num_buckets,
+        relative_attention_max_distance=config.relative_attention_max_distance,
+        layer_norm_epsilon=config.layer_norm_epsilon,
     )
+
+
+def read_spiece(source: str) -> SentencePiece:
+    """With its special ids checked against those that the model was trained with."""
+    path, config = find_file(source, [SentencePiece.file_name]), _read_config(source)
+    spiece = SentencePiece(path.read_bytes(), path)
+    if spiece.size > config.vocab_size:
+        raise UserError(f"{source}: spiece.model has more pieces than the model has rows. Use the model's own.")
+    ids = {"eos_token_id": spiece.eos_id, "pad_token_id": spiece.pad_id, "decoder_start_token_id": spiece.pad_id}
+    for key, ours in ids.items():
+        if ours < 0 or getattr(config, key, None) not in (None, ours):
+            raise UserError(
+                f"{source}: spiece.model gives {key} as {ours}, and config.json as {getattr(config, key, None)}. "
+                "Use the model's own tokenizer."
+            )
+    return spiece
 
 
 def read_weights(source: str) -> HostParams:
     path = find_file(source, WEIGHT_FILES)
     theirs = read_safetensors(path) if path.name.endswith(".safetensors") else _in_pytorch_layout(read_msgpack(path))
-    # The config cannot tell whether the head is tied: transformers 5 writes that it is, whatever the weights.
-    if "lm_head.weight" not in theirs and "shared.weight" in theirs:
-        config = _read_config(source)
-        scale = config.d_model**-0.5 if getattr(config, "scale_decoder_outputs", False) else 1
-        theirs["lm_head.weight"] = theirs["shared.weight"] * scale
     try:
-        return from_hugging_face(theirs, read_architecture(source))
-    except (KeyError, ValueError) as error:
-        raise UserError(f"{path} does not fit its config.json: {error} is missing or has another shape.") from error
+        return from_hugging_face(_with_head(theirs, _read_config(source)), read_architecture(source))
+    except ValueError as error:
+        raise UserError(f"{path} does not fit its config.json: {error}.") from error
 
 
 def from_hugging_face(theirs: HostParams, architecture: Architecture) -> HostParams:
     """Our weights, from arrays with the names and layout of Hugging Face's PyTorch model."""
-    weights = {}
+    weights, unused = {}, dict(theirs)
     for name, expected in param_shapes(architecture).items():
-        arrays = [theirs[their_name] for their_name in hugging_face_names(name, expected.shape)]
+        names = hugging_face_names(name, expected.shape)
+        if missing := [one for one in names if one not in unused]:
+            raise ValueError(f"{missing[0]} is missing")
+        arrays = [unused.pop(one) for one in names]
         array = np.stack([array.T for array in arrays]) if ".layers." in name else arrays[0]
         if array.shape != expected.shape:
-            raise ValueError(name)
+            raise ValueError(f"{names[0]} has another shape")
         weights[name] = np.ascontiguousarray(array, np.float32)
+    if unexpected := sorted(unused.keys() - {_NEVER_USED}):
+        raise ValueError(f"the model has no place for {unexpected[0]}")
     return weights
+
+
+def _with_head(theirs: HostParams, config: Any) -> HostParams:
+    """One embedding, and a head that holds its own scale. A tied weight may be stored under any of its names."""
+    copies = [theirs.pop(name) for name in _EMBEDDING_NAMES if name in theirs]
+    if not copies:
+        raise ValueError("shared.weight is missing")
+    embedding = copies[0]
+    if not all(np.array_equal(copy, embedding) for copy in copies[1:]):
+        raise ValueError("its encoder and decoder have different embeddings")
+    # The config cannot tell whether the head is tied: transformers 5 writes that it is, whatever the weights.
+    head = theirs.get("lm_head.weight", embedding)
+    if getattr(config, "scale_decoder_outputs", False):
+        head = np.float32(head) * config.d_model**-0.5
+    return theirs | {"shared.weight": embedding, "lm_head.weight": head}
 
 
 def hugging_face_names(name: str, shape: tuple[int, ...]) -> list[str]:
@@ -74,15 +112,19 @@ def _in_pytorch_layout(flax: HostParams) -> HostParams:
     }
 
 
+def _read_settings(source: str) -> dict[str, Any]:
+    path = find_file(source, ["config.json"])
+    with blaming(path):
+        return dict(json.loads(path.read_bytes()))
+
+
 def _read_config(source: str) -> Any:
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # It would advise installing PyTorch.
     import transformers  # Takes seconds, and only a pretrained start needs it.
 
-    path = find_file(source, ["config.json"])
-    with blaming(path):
-        settings = json.loads(path.read_bytes())
+    settings = _read_settings(source)
     if settings.get("model_type") not in ("mt5", "t5") or settings.get("feed_forward_proj") != "gated-gelu":
-        raise UserError(f"{source} is not an mT5 or T5 v1.1 model. Use one such as google/mt5-small.")
+        raise UserError(f"{source} is not an mT5, T5 v1.1 or BERT model. Use one such as google/mt5-small.")
     return transformers.AutoConfig.for_model(**settings)
 
 
