@@ -15,7 +15,7 @@ from hrn_jax.reports.comparison_tables import FORMATS, print_comparison
 from hrn_jax.scoring.comparison import Comparison, Run, commonest_row, find_row, group_into_rows, score_run
 from hrn_jax.scoring.experiments import Experiment, ablated_in_vain
 from hrn_jax.storage.gold_first_level import is_of_final_weights
-from hrn_jax.storage.workdir import Workdir, read_versioned
+from hrn_jax.storage.workdir import MODEL_FILE, Workdir, read_versioned
 
 _SPLITS = ("test", "valid")  # In order of preference.
 
@@ -76,7 +76,7 @@ def _canonical(path: str) -> str:
 def _read_experiment(source: str, name: str | None) -> Experiment:
     if not Path(source).is_dir():
         return Experiment(source=source, name=name or Path(source).stem)
-    record, model = Workdir(source).read_run(), Path(source) / "model.json"
+    record, model = Workdir(source).read_run(), Path(source) / MODEL_FILE
     chain = read_versioned(model).get("chain") if model.exists() else None  # A baseline has none.
     return Experiment.of_run(source, name, record, chain["tasks"] if chain else ())
 

@@ -38,7 +38,8 @@ def _evaluate_model(flags: argparse.Namespace) -> None:
     workdir = Workdir(flags.workdir) if flags.workdir else newest_workdir()
     split = None if flags.cases else workdir.held_out_split(flags.split)
     cases = _labelled_cases(workdir.cases(split) if split else flags.cases)
-    if flags.gold_first_level and not set(Labels.of(cases).kinds) & set(FIRST_LEVEL):
+    first_level = set(Labels.of(cases).kinds) & set(FIRST_LEVEL)
+    if flags.gold_first_level and not first_level:
         raise UserError("--gold_first_level needs cases that are labelled with relationships or circumstances.")
     stamp = final_weights_stamp(workdir, split) if split and flags.gold_first_level else None
 
@@ -47,13 +48,17 @@ def _evaluate_model(flags: argparse.Namespace) -> None:
     with cluster.joined(flags):
         log.info(f"Evaluating {workdir.path} on {f'its {split} split' if split else flags.cases}.")
         predictor = hrn_jax.load(workdir.path, precision=flags.precision)
-        stream = predictor.predict_many(cases, gold_first_level=flags.gold_first_level)
+        spec = predictor.spec
+        if flags.gold_first_level and not (spec.family == "hrn" and first_level.intersection(spec.kinds)):
+            kinds = " or ".join(sorted(first_level))
+            raise UserError(f"--gold_first_level would change nothing: this model is not prompted with {kinds}.")
+        stream = predictor.predict_many(cases, gold_first_level=flags.gold_first_level, screen=False)
         predictions = list(counting(stream, "Predicting", len(cases)))
         if not cluster.is_main_process():
             return
         # A model answers in its own corpus's labels, such as MultiLJP's merged drug charges, whatever cases it gets.
-        multiljp = (flags.labels or predictor.spec.dataset) == "multiljp"
-        note = "These are synthetic cases." if split and predictor.spec.dataset == "synthetic" else ""
+        multiljp = (flags.labels or spec.dataset) == "multiljp"
+        note = "These are synthetic cases." if split and spec.dataset == "synthetic" else ""
         _report(cases, predictions, flags, multiljp=multiljp, workdir=workdir, note=note)
         if split and stamp:
             save_gold_first_level(workdir, split, predictions, stamp)

@@ -1,11 +1,10 @@
-"""Where a system goes wrong: which labels it confuses, and what it is surest of when wrong."""
+"""Where a system goes wrong: which labels it confuses."""
 
 import collections
-import heapq
 import itertools
 from collections.abc import Hashable
 
-from hrn_jax.scoring.matching import Matching, Pair
+from hrn_jax.scoring.matching import Matching
 from hrn_jax.scoring.metrics import instances
 
 
@@ -26,12 +25,3 @@ def confused_charges(matching: Matching) -> collections.Counter[tuple[Hashable, 
         if predicted
         for confusion in sorted(itertools.product(gold - predicted, predicted - gold), key=str)
     )
-
-
-def confident_mistakes(matching: Matching, count: int) -> list[Pair]:
-    def confidence(pair: Pair) -> float:
-        return (pair.prediction and pair.prediction.confidence) or 0.0
-
-    kinds = matching.outcome_kinds
-    wrong = (pair for pair in matching.pairs if confidence(pair) and not pair.is_right(kinds))
-    return heapq.nlargest(count, wrong, key=confidence)

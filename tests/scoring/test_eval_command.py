@@ -7,6 +7,7 @@ import pytest
 
 from hrn_jax import eval
 from hrn_jax.cases.case import KINDS, Judgment
+from hrn_jax.errors import UserError
 from hrn_jax.files import write_json
 from hrn_jax.formats.prediction_files import write_predictions
 from hrn_jax.formats.serial import write_cases
@@ -29,8 +30,12 @@ def workdir(tmp_path):
 
 @pytest.fixture
 def model(monkeypatch):
-    spec = types.SimpleNamespace(dataset="multiljp", kinds=KINDS)
-    model = types.SimpleNamespace(spec=spec, predict_many=lambda cases, **options: iter(ANSWERS))
+    spec = types.SimpleNamespace(family="hrn", dataset="multiljp", kinds=KINDS)
+
+    def predict_many(cases, gold_first_level, screen=True):
+        return iter([] if screen else ANSWERS)  # Screening would decline every case.
+
+    model = types.SimpleNamespace(spec=spec, predict_many=predict_many)
     monkeypatch.setattr("hrn_jax.load", lambda path, precision: model)
     return model
 
@@ -45,6 +50,13 @@ def test_a_model_keeps_its_label_rules_on_any_cases(model, tmp_path, monkeypatch
     write_cases(tmp_path / "cases.jsonl", CASES)
     eval.main(["--model=~/model", "--cases=~/cases.jsonl", "--json=~/scores.json", *flags])
     assert json.loads((tmp_path / "scores.json").read_bytes())["charges"]["accuracy"] == accuracy
+
+
+@pytest.mark.parametrize(("family", "kinds"), [("hrn", ("relationships", "charges")), ("linear", KINDS)])
+def test_gold_first_level_is_refused_where_it_would_change_nothing(model, workdir, family, kinds):
+    model.spec.family, model.spec.kinds = family, kinds
+    with pytest.raises(UserError, match="not prompted with circumstances"):
+        eval.main([f"--workdir={workdir.path}", "--gold_first_level"])
 
 
 def test_gold_first_level_is_saved_only_for_the_final_weights(model, workdir, logged):
