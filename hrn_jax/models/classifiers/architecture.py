@@ -1,0 +1,87 @@
+"""What a baseline gives the shared code: a vocabulary, and a way to make its network and its first weights."""
+
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+from flax import nnx
+
+from hrn_jax.config import Config
+from hrn_jax.hardware.devices import has_bfloat16
+from hrn_jax.models.classifiers.network import Heads, Network
+from hrn_jax.models.objective import ParamGroup
+
+
+class Tokens(NamedTuple):
+    """A text's tokens, as three int32 arrays of one length."""
+
+    ids: np.ndarray
+    starts: np.ndarray  # In characters of the text.
+    numbers: np.ndarray  # Each numeral's value, and NOT_A_NUMBER elsewhere.
+
+
+class SpecialIds(NamedTuple):
+    """Tokens that no text gives, but for the first."""
+
+    unk_id: int
+    asked_id: int  # Stands for each mention of the defendant who is being judged.
+    defendant_ids: tuple[int, ...]  # For the others, by first mention. Any beyond the last share it.
+    prefix: tuple[int, ...] = ()  # Before the fact,
+    suffix: tuple[int, ...] = ()  # and after it.
+
+
+class Vocabulary(Protocol):
+    """From text to token ids."""
+
+    @property
+    def special(self) -> SpecialIds: ...
+
+    @property
+    def fingerprint(self) -> str:
+        """It changes whenever some text would give other tokens."""
+
+    def tokenize(self, text: str) -> Tokens:
+        """`text` is a stretch of a fact between two mentions, and may be empty."""
+
+
+class Computation(NamedTuple):
+    """How a network computes. Its weights are float32 either way."""
+
+    dtype: str = "float32"
+    rematerialize: bool = False  # Set only where nothing else fits in memory.
+
+    @classmethod
+    def on(cls, device: Any, precision: str) -> Self:
+        return cls(precision if precision != "auto" else "bfloat16" if has_bfloat16(device) else "float32")
+
+    @property
+    def matmul_precision(self) -> str | None:
+        """Accelerators otherwise round the factors of a float32 product, to bfloat16 or TensorFloat-32."""
+        return "highest" if self.dtype == "float32" else None
+
+
+class Architecture(Protocol):
+    """One baseline's sizes and vocabulary."""
+
+    @property
+    def vocabulary(self) -> Vocabulary: ...
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """The label kinds that it can predict."""
+
+    def micro_batch_tokens(self, on_cpu: bool) -> int:
+        """How many tokens a device does best to take at a time. Training halves it until a step fits."""
+
+    def network(self, heads: Heads, computation: Computation, rngs: nnx.Rngs) -> Network: ...
+
+    def pretrained_params(self, config: Config, random: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The first weights that replace some of the `random` ones, by dotted name."""
+
+    def group_of(self, name: str) -> ParamGroup: ...
+
+    def to_json(self) -> dict[str, Any]:
+        """Stored as "architecture" in model.json."""
+
+    def files(self) -> dict[str, bytes]: ...
+
+    def describe(self) -> dict[str, str]: ...

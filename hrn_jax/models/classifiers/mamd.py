@@ -1,0 +1,58 @@
+"""MAMD (Pan et al., 2019): attention over the whole fact, and around the defendant's name."""
+
+import jax.numpy as jnp
+from flax import nnx
+from jax import Array
+
+from hrn_jax.models.classifiers.layers import BiGRU, Sizes, drop, masked_softmax, weighted_sum, word_embedding
+from hrn_jax.models.classifiers.network import Heads, Inputs, Network, Outputs, output_layer
+from hrn_jax.models.classifiers.words import SPECIAL
+from hrn_jax.nn.dropout import Dropout
+
+_WINDOW_STDDEV = 10  # In words.
+_LOWER, _UPPER, _POOLED = range(3)  # Dropout's sites.
+
+
+class AttentionScore(nnx.Module):
+    """u · tanh(W h), for each state h."""
+
+    def __init__(self, width: int, rngs: nnx.Rngs) -> None:
+        self.key = nnx.Linear(width, width, rngs=rngs)
+        self.query = nnx.Linear(width, 1, use_bias=False, rngs=rngs)
+
+    def __call__(self, states: Array) -> Array:
+        return self.query(jnp.tanh(self.key(states)))[..., 0]
+
+
+class MAMD(Network):
+    """It predicts charges only."""
+
+    def __init__(self, sizes: Sizes, heads: Heads, rngs: nnx.Rngs) -> None:
+        width = sizes.hidden_size
+        self.embedding = word_embedding(sizes, rngs)
+        self.lower = BiGRU(sizes.embedding_size, width, rngs)
+        self.upper = BiGRU(width, width, rngs)
+        self.global_score = AttentionScore(width, rngs)
+        self.local_score = AttentionScore(width, rngs)
+        self.global_weight = nnx.Param(jnp.ones(()))
+        self.output = output_layer(width, heads["charges"], rngs)
+
+    def __call__(self, inputs: Inputs, labels: None, dropout: Dropout) -> Outputs:
+        mask = inputs.mask
+        words = dropout.at(_LOWER).features(self.embedding(inputs.input_ids))
+        states = self.upper(dropout.at(_UPPER).features(self.lower(words, mask)), mask)
+        nearness = _nearness_to_name(inputs)
+        global_attention = masked_softmax(self.global_score(states), mask)
+        local_attention = masked_softmax(self.local_score(states * nearness[..., None]), mask)
+        attention = masked_softmax(self.global_weight * global_attention + local_attention, mask)
+        # Both factors sum to 1, so without the length the pooled vector would shrink as the fact grows.
+        weights = attention * nearness * inputs.lengths[:, None]
+        return Outputs({"charges": self.output(drop(weighted_sum(weights, states), dropout.at(_POOLED)))}, weights)
+
+
+def _nearness_to_name(inputs: Inputs) -> Array:  # [B, T]
+    """A Gaussian around each mention of the defendant, scaled to sum to 1."""
+    positions = jnp.arange(inputs.input_ids.shape[1], dtype=float)
+    gaussians = jnp.exp(-0.5 * ((positions[:, None] - positions) / _WINDOW_STDDEV) ** 2)
+    nearness = (inputs.input_ids == SPECIAL.asked_id).astype(float) @ gaussians * inputs.mask
+    return nearness / jnp.maximum(nearness.sum(axis=1, keepdims=True), 1)

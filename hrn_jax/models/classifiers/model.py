@@ -1,0 +1,142 @@
+"""A neural baseline with its weights: from cases to predictions."""
+
+import bisect
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+from hrn_jax.cases.case import Case, Judgment
+from hrn_jax.cases.explanation import attention_by_sentence, unread_spans
+from hrn_jax.cases.prediction import DefendantPrediction, Prediction, TermOfClass
+from hrn_jax.hardware.devices import is_cpu
+from hrn_jax.hardware.sharding import BY_DEVICE, REPLICATED, make_mesh
+from hrn_jax.models.classifiers.alternatives import label_alternatives, term_alternatives
+from hrn_jax.models.classifiers.architecture import Computation
+from hrn_jax.models.classifiers.features import Row, TokenizedCase, row_for, stack_rows, tokenize_case
+from hrn_jax.models.classifiers.network import Inputs, Outputs
+from hrn_jax.models.hrn.chain_state import NEVER_NAMED
+from hrn_jax.models.seam import Params
+from hrn_jax.nn.dropout import no_dropout
+
+if TYPE_CHECKING:
+    from hrn_jax.models.classifiers.spec import ClassifierSpec
+
+_LENGTHS = (128, 256, 384, 512, 1024)
+_MOST_ROWS = {"cpu": 8, "accelerator": 64}  # On one device.
+_CASES_AT_ONCE = 512
+
+
+class Classifier:
+    """A row's own length decides the shape that it runs in, so no answer depends on the other cases."""
+
+    def __init__(self, spec: "ClassifierSpec", params: Params, precision: str) -> None:
+        self._spec, self._params = spec, params
+        device = jax.local_devices()[0]
+        self._encode_labels, self._score = _programs(spec, Computation.on(device, precision))
+        self._lengths = [*(length for length in _LENGTHS if length < spec.max_tokens), spec.max_tokens]
+        self._tokens = spec.architecture.micro_batch_tokens(is_cpu(device))
+        self._most_rows = _MOST_ROWS["cpu" if is_cpu(device) else "accelerator"]
+
+    def predict(self, cases: Sequence[Case], *, explain: bool, gold_first_level: bool) -> list[Prediction]:
+        """A baseline has no first level to be given."""
+        groups = (cases[start : start + _CASES_AT_ONCE] for start in range(0, len(cases), _CASES_AT_ONCE))
+        return [prediction for group in groups for prediction in self._predict(group, explain)]
+
+    def warm_up(self) -> None:
+        for length in self._lengths:
+            self._run([], length)
+
+    @functools.cached_property
+    def _labels(self) -> Any:
+        return self._encode_labels(self._params)
+
+    def _predict(self, cases: Sequence[Case], explain: bool) -> Iterator[Prediction]:
+        vocabulary = self._spec.architecture.vocabulary
+        tokenized = [tokenize_case(case, vocabulary) for case in cases]
+        rows = [
+            [row_for(fact, rank, vocabulary.special, self._spec.max_tokens) for rank in range(len(named))]
+            for fact, named in tokenized
+        ]
+        outputs = iter(self._outputs([row for own in rows for row in own]))
+        for case, tokens, own in zip(cases, tokenized, rows, strict=True):
+            yield self._prediction(case, tokens, [(row, next(outputs)) for row in own], explain)
+
+    def _outputs(self, rows: Sequence[Row]) -> list[Outputs]:
+        by_length: dict[int, list[int]] = {}
+        for index, row in enumerate(rows):
+            length = self._lengths[bisect.bisect_left(self._lengths, len(row.input_ids))]
+            by_length.setdefault(length, []).append(index)
+        outputs = {}
+        for length, indices in by_length.items():
+            count = self._rows_at(length)
+            for start in range(0, len(indices), count):
+                chosen = indices[start : start + count]
+                outputs.update(zip(chosen, self._run([rows[index] for index in chosen], length), strict=True))
+        return [outputs[index] for index in range(len(rows))]
+
+    def _rows_at(self, length: int) -> int:
+        return min(max(1, self._tokens // length), self._most_rows) * jax.local_device_count()
+
+    def _run(self, rows: Sequence[Row], length: int) -> list[Outputs]:
+        inputs = stack_rows(rows, self._rows_at(length), length)
+        arrays, structure = jax.tree.flatten(jax.device_get(self._score(self._params, self._labels, inputs)))
+        return [structure.unflatten([array[index] for array in arrays]) for index in range(len(rows))]
+
+    def _prediction(
+        self, case: Case, tokenized: TokenizedCase, answers: Sequence[tuple[Row, Outputs]], explain: bool
+    ) -> Prediction:
+        starts, first = tokenized.fact.starts, len(self._spec.architecture.vocabulary.special.prefix)
+        defendants = [DefendantPrediction(name, no_judgment=NEVER_NAMED) for name in case.names]
+        was_read = np.zeros(len(starts), bool)
+        for index, (row, outputs) in zip(tokenized.named, answers, strict=True):
+            was_read[row.positions] = True
+            attention: Any = ()
+            if explain and outputs.attention is not None:
+                weights = outputs.attention[first : first + len(row.positions)]
+                attention = attention_by_sentence(case.fact, starts, row.positions, weights)
+            defendants[index] = self._defendant(case.names[index], outputs.logits, attention)
+        return Prediction(
+            id=case.id,
+            defendants=tuple(defendants),
+            fact_read=float(was_read.mean()) if was_read.any() else 0.0,
+            unread=unread_spans(was_read, starts, len(case.fact)) if explain else (),
+        )
+
+    def _defendant(self, name: str, logits: dict[str, Any], attention: Any) -> DefendantPrediction:
+        spec = self._spec
+        alternatives = {
+            kind: term_alternatives(logits[kind])
+            if kind == "term"
+            else label_alternatives(logits[kind], getattr(spec.labels, kind), head.multi_label)
+            for kind, head in spec.heads.items()
+        }
+        answers: dict[str, Any] = {kind: ranked[0].answer for kind, ranked in alternatives.items()}
+        if "term" in answers:
+            answers["term"] = TermOfClass(stated_class=answers["term"], months=spec.median_months[answers["term"]])
+        return DefendantPrediction(
+            name,
+            Judgment(**answers),
+            confidence=math.prod(ranked[0].probability for ranked in alternatives.values()),
+            alternatives=alternatives,
+            attention=attention,
+        )
+
+
+@functools.lru_cache(maxsize=4)  # Every validation binds new weights to the same spec.
+def _programs(spec: "ClassifierSpec", computation: Computation) -> tuple[Any, Any]:
+    mesh = make_mesh(jax.local_devices())
+
+    def encode_labels(params: Params) -> Any:
+        with jax.default_matmul_precision(computation.matmul_precision):
+            return spec.network(params, computation).encode_labels()
+
+    @jax.shard_map(mesh=mesh, in_specs=(REPLICATED, REPLICATED, BY_DEVICE), out_specs=BY_DEVICE, check_vma=False)
+    def score(params: Params, labels: Any, inputs: Inputs) -> Outputs:
+        with jax.default_matmul_precision(computation.matmul_precision):
+            return spec.network(params, computation)(inputs, labels, no_dropout())
+
+    return jax.jit(encode_labels), jax.jit(score)
