@@ -1,7 +1,7 @@
 """Makes Ctrl-C and SIGTERM end a command, whatever it is doing.
 
 An exception alone is not enough. Python drops one that is raised in a garbage collector's callback, of which JAX has
-one; an extension that is being imported turns it into ImportError; and none is raised while XLA compiles.
+one; an extension that is being imported turns it into ImportError, or aborts; none is raised while XLA compiles.
 """
 
 import _thread
@@ -10,9 +10,11 @@ import signal
 import sys
 import threading
 import time
+import traceback
+from types import FrameType
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
-_SECONDS_TO_CLEAN_UP = 3
+_SECONDS_TO_CLEAN_UP = 2
 
 
 def hold_if_command() -> None:
@@ -27,7 +29,7 @@ class Interrupts:
     def __init__(self) -> None:
         self.status: int | None = None  # To exit with, once a signal has come.
         self._statuses: dict[int, int] = {number: 128 + number for number in _SIGNALS}
-        self._dropped = False
+        self._is_due = False
 
     def listen(self, sigterm_status: int) -> None:
         self._statuses[signal.SIGTERM] = sigterm_status
@@ -42,12 +44,14 @@ class Interrupts:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
 
     def raise_again(self) -> None:
-        """For when Python reports that it has dropped the exception."""
-        self._dropped = True
+        """In a moment: for when Python has dropped the exception, or an import could not survive it."""
+        self._is_due = True
 
-    def _receive(self, number: int, frame: object) -> None:
+    def _receive(self, number: int, frame: FrameType | None) -> None:
         self.status = self.status or self._statuses[number]
-        raise KeyboardInterrupt
+        if not any("importlib._bootstrap" in caller.f_code.co_filename for caller, _ in traceback.walk_stack(frame)):
+            raise KeyboardInterrupt
+        self.raise_again()
 
     def _watch(self, reader: int) -> None:
         """Hears of a signal at once, even while the main thread is outside Python."""
@@ -57,8 +61,8 @@ class Interrupts:
         deadline = time.monotonic() + _SECONDS_TO_CLEAN_UP
         while time.monotonic() < deadline:
             time.sleep(0.02)
-            if self._dropped:
-                self._dropped = False
+            if self._is_due:
+                self._is_due = False
                 _thread.interrupt_main(signal.Signals(number))
         os._exit(self.status or self._statuses[number])
 

@@ -43,7 +43,7 @@ WAYS_TO_LOSE_AN_EXCEPTION = {
         while True:
             time.sleep(0.01)
         """,
-    "in an extension's import": """
+    "in a library that turns it into another": """
         try:
             os.kill(os.getpid(), {number})
         except BaseException:
@@ -58,6 +58,12 @@ def test_a_signal_ends_a_command_quietly_and_cleans_up(tmp_path, way, number, st
     body = f"with files.atomic_write('{tmp_path}/out'):" + WAYS_TO_LOSE_AN_EXCEPTION[way].format(number=int(number))
     result = python("-c", program(body, PATIENT))
     assert (result.returncode, result.stderr, os.listdir(tmp_path)) == (status, "", [])
+
+
+def test_a_signal_is_not_raised_inside_an_import(tmp_path):
+    (tmp_path / "fragile.py").write_text("import os\ntry: os.kill(os.getpid(), 2)\nexcept BaseException: os.abort()")
+    body = f"sys.path.append('{tmp_path}')\nimport fragile\nwhile True: time.sleep(0.01)"
+    assert python("-c", program(body, PATIENT)).returncode == 130
 
 
 def test_a_signal_ends_a_command_that_is_busy_outside_python():
