@@ -9,33 +9,73 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from hrn_jax.cases.characters import folded
+
 _FULL_WIDTH_OFFSET = 0xFEE0
 _HALF_WIDTH = {code + _FULL_WIDTH_OFFSET: code for code in range(0x21, 0x7F)}
-_LOOK_AHEAD = 12  # Characters after a name that the patterns below can need.
+_LOOK_BEHIND, _LOOK_AHEAD = 24, 12  # Characters around a name that the patterns below can need.
 
 _MASKS = "某*×Xx"
 _TAG = re.compile(
-    r"0(?!\.\d)"  # No number starts so: 李某1 is not in 李某10 or 李某1000元.
-    r"|[1-9](?=(?:19|20)\d\d年)"
-    r"|\d{1,2}(?!\d|[.:~*×-]\d|,\d{3}|[万千百亿元块余克斤吨岁年月%]|多[万元克]|公[斤里]|[千毫]克|美元|小时)"
-    r"|[A-Za-z](?![A-Za-z]|[粉股盘恤罪]|[\d×*]{4}(?![\d年元]))|[Xx]{2}"
-    r"|甲(?![基卡方])|[乙丙](?![方醇酮])|丁(?!某)|[戊庚壬癸]|己(?![经被于])|辛(?![苦某])"
-    r"|[一二三四五六七八九](?=[,。;()的]|、[^二三四五六七八九十]|等人)"
+    r"""
+      0(?!\.\d)                                           # 李某1|0, since no number starts so
+    | [1-9](?=(?:19|20)\d\d年)                            # 王某|1 2018年
+    | \d{1,2}(?!\d|[.:~*×-]\d|,\d{3}|[*×Xx]+[\d万元克]    # 王某|12, but not 1.5, 1,600, 8**元
+        |[万千百亿元块余克斤吨岁年月%]|多[万元克]|公[斤里]|[千毫]克|美元|小时|周岁)  # or 5万, 3公斤
+    | [A-Za-z](?![A-Za-z]|[粉股盘恤罪]|[\d×*]{4}(?![\d年元]))  # 王某|C, but not K粉 or a number plate
+    | (?!QQ|I[CDP]|LV|CT)[A-Z]{2}(?![A-Za-z\d]|[卡牌型机电手])    # 王某|AB, but not QQ or OPPO
+    | [Xx]{2}                                             # 王|xx
+    | 甲(?![基卡方]) | [乙丙](?![方醇酮]) | 丁(?!某)      # 王某|甲, but not 甲基苯丙胺
+    | [戊庚壬癸] | 己(?![经被于]) | 辛(?![苦某])
+    | [一二三四五六七八九](?=[,。;()的]|、[^二三四五六七八九十]|等人)  # 王某|二。
+    """,
+    re.VERBOSE,
 )
-_MASKED_PLACE = re.compile("某[省市县区镇乡村国地]")
 # After a short number these may count things (王某2次) or start the next word (王某2次日).
 _MEASURE = re.compile(
-    "人(?!民)|次(?!日)|个(?!人)|名(?!下)|支(?!付)|部(?!分)|分钟|[包箱袋盒瓶粒颗片只条件辆台张笔份套股期天日时号]"
+    r"""
+      人(?![民身]) | 次(?!日) | 名(?![下义字叫为]) | 支(?![付持取配使]) | 部(?![分门]) | 包(?![庇括养])
+    | 只(?![是好得能]) | 条(?!件) | 股(?![东权]) | 期(?!间) | 套(?![取现]) | 笔(?![录记]) | 点(?![燃火击了])
+    | 个(?!人(?:[账帐所名信财消使的]|银行))               # 2个人 are two people, but 2个人账户 is 2's account
+    | 分钟 | [箱袋盒瓶粒颗片件辆台张份天日时号]
+    """,
+    re.VERBOSE,
 )
-# Any character may end a given name (王某军), so one counts only where a role introduces it: 被害人王某军，
-_GIVEN_NAME = re.compile("(?![的等家处说称述证伤后时某甲乙丙丁己辛一二三四五六七八九])[\u4e00-\u9fff]")
-_OTHER_ROLES = ("被害人", "受害人", "证人")
-_NAME_ENDS = re.compile("[、,。;(的]")
-_CLOSED_ENDINGS = ("]", ">", ")", "】", "公司")  # Nothing extends a placeholder or a company's name.
+_PLACE = re.compile("[省市县区镇乡村国地路街巷号栋幢室楼组]|公司|小区|大道|单元")
+
+# Any character may end a given name (王某军), and most may also start the next word (王某明知).
+_GIVEN_NAME = re.compile(
+    r"""
+    (?![的等家处说称述证伤后时某甲乙丙丁己辛一二三四五六七八九]
+      |明知|强行|强迫|平时|成立|安排|利用|全部|根据|顺手|清楚|金额|财物)
+    [\u4e00-\u9fff]
+    """,
+    re.VERBOSE,
+)
+_SELDOM_IN_WORDS = (
+    "霞芳涛娟婷娜莉玲燕萍琴梅兰凤艳丽秀珍敏慧娥娇妮媛倩莹琳璐瑶茹蓉薇芬芝菊莲淑珊婵嫦娣"
+    "伟杰辉鹏磊鑫斌彬浩昊宇峰锋坤鸿彪旭晖晨凯俊勇翔毅楠栋炜煜霖琪琦璇瑜钧铭森淼"
+)
+_OFTEN_IN_NAMES = (
+    "军华明平强红生林龙国文东海成玉英云飞刚波亮超兵民春荣祥福贵才财新忠志安康宝德良山江清青松庆永"
+    "友元光全根金银香美雪洁静丹虎武雄豪阳洋达顺胜利兴旺喜义仁礼智中群权泉南北昌富健君"
+)
+_NAME_ENDS = re.compile("[、,。;()的与和及等]")
+_OTHER_ROLE = re.compile(
+    r"""
+    (?:被害人|受害人|被害者|受害者|证人(?<![保公见]证人)|失主|事主|死者|案外人):?
+    (?:[\u4e00-\u9fff][某*×Xx]{1,2}\w?、)*$              # 证人吕某芳、|冯某
+    """,
+    re.VERBOSE,
+)
+_PLACEHOLDER_ENDINGS = ("]", ">", ")", "】")
+_DEFENDANT_PLACEHOLDER = re.compile(r"[\[<【]被告人?[A-Z\dＡ-Ｚ]{1,3}[\]>】]")
 _DOUBLE_SURNAMES = ("欧阳", "诸葛", "夏侯", "上官", "慕容")
 
 
 class Mention(NamedTuple):
+    """Where a fact names a defendant."""
+
     start: int
     end: int
     defendant: int  # An index into the names.
@@ -44,36 +84,70 @@ class Mention(NamedTuple):
 class _Occurrence(NamedTuple):
     """A name's characters in a fact. They may be only the start of another person's name."""
 
+    start: int
     before: str
     name: str
     after: str
 
 
 def find_mentions(fact: str, names: Sequence[str]) -> list[Mention]:
-    """In order and without overlaps. The longest name is tried first."""
+    """In order and without overlaps, in simplified or traditional characters. The longest name is tried first."""
+    plain = folded(fact)
     candidates = [
-        (start, -end, defendant) for defendant, name in enumerate(names) for start, end in _spans_of(name, fact)
+        (found.start, -len(name), not fact.startswith(name, found.start), defendant)
+        for defendant, name in enumerate(names)
+        for found in _whole_names(name, plain)
+        if not (_is_masked(found.name) and _OTHER_ROLE.search(found.before))
     ]
     mentions: list[Mention] = []
-    for start, minus_end, defendant in sorted(candidates):
+    for start, minus_length, _, defendant in sorted(candidates):
         if not mentions or start >= mentions[-1].end:
-            mentions.append(Mention(start, -minus_end, defendant))
+            mentions.append(Mention(start, start - minus_length, defendant))
     return mentions
 
 
-def _spans_of(name: str, fact: str) -> list[tuple[int, int]]:
-    name = name.translate(_HALF_WIDTH)
-    spans = [found.span() for found in _in_either_width(name).finditer(fact)]
-    if name.endswith(_CLOSED_ENDINGS):
-        return spans
+def namesakes(fact: str, names: Sequence[str]) -> list[str]:
+    """The victims and witnesses who bear a defendant's masked name or placeholder, as in 被害人[被告B]."""
+    plain = folded(fact)
+    longest_last = sorted((name for name in names if _is_masked(name) or _is_placeholder(name)), key=len)
+    by_start = {found.start: (name, found) for name in longest_last for found in _whole_names(name, plain)}
+    roles = ((_OTHER_ROLE.search(found.before), name) for name, found in by_start.values())
+    return list(dict.fromkeys(role[0] + name for role, name in roles if role))
+
+
+def strangers(fact: str, names: Sequence[str]) -> list[str]:
+    """Defendants' placeholders that belong to none of these, as [被告C] beside [被告A] and [被告B]."""
+    if not any(map(_is_placeholder, names)):
+        return []
+    known = {folded(name).translate(_HALF_WIDTH) for name in names}
+    found = _DEFENDANT_PLACEHOLDER.findall(folded(fact))
+    return list(dict.fromkeys(one for one in found if one.translate(_HALF_WIDTH) not in known))
+
+
+def _is_masked(name: str) -> bool:
+    return any(mask in name for mask in _MASKS) and not _is_placeholder(name) and not name.endswith("公司")
+
+
+def _is_placeholder(name: str) -> bool:
+    return name.endswith(_PLACEHOLDER_ENDINGS)
+
+
+def _whole_names(name: str, fact: str) -> list[_Occurrence]:
+    name = folded(name).translate(_HALF_WIDTH)
     occurrences = [
-        _Occurrence(fact[max(start - 3, 0) : start], name, fact[end : end + _LOOK_AHEAD].translate(_HALF_WIDTH))
-        for start, end in spans
+        _Occurrence(
+            start,
+            fact[max(start - _LOOK_BEHIND, 0) : start].translate(_HALF_WIDTH),
+            name,
+            fact[end : end + _LOOK_AHEAD].translate(_HALF_WIDTH),
+        )
+        for start, end in (found.span() for found in _in_either_width(name).finditer(fact))
     ]
-    tags = list(map(_tag, occurrences))
-    others = {tag for found, tag in zip(occurrences, tags, strict=True) if tag and _is_certain(found, tag)}
-    found_spans = zip(spans, occurrences, tags, strict=True)
-    return [span for span, found, tag in found_spans if tag not in others and not _is_inside_a_word(found)]
+    if _is_placeholder(name) or name.endswith("公司"):  # Nothing extends them.
+        return occurrences
+    tagged = [(found, _tag(found)) for found in occurrences]
+    others = {tag for found, tag in tagged if tag and _is_certain(found, tag)}
+    return [found for found, tag in tagged if tag not in others and not _is_inside_a_word(found)]
 
 
 @functools.lru_cache(maxsize=1 << 14)
@@ -87,11 +161,16 @@ def _in_either_width(name: str) -> re.Pattern[str]:
 
 def _tag(found: _Occurrence) -> str:
     """The characters that might turn this name into another person's."""
-    _, name, after = found
-    if name[-1] in _MASKS and after.startswith(name[-1]):
-        return "" if _MASKED_PLACE.match(after) else name[-1]
+    last, after = found.name[-1], found.after
+    if last in _MASKS and after.startswith(last):
+        is_masked_text = last != "某" and after.startswith(2 * last)  # No name has three: 孙×|××至八个月.
+        return "" if is_masked_text or _is_masked_place(after) else last
     tag = _TAG.match(after) or _GIVEN_NAME.match(after)
     return tag[0] if tag else ""
+
+
+def _is_masked_place(text: str) -> bool:
+    return text[0] == "某" and text[1:2] in tuple("省市县区镇乡村国地")
 
 
 def _is_certain(found: _Occurrence, tag: str) -> bool:
@@ -100,11 +179,17 @@ def _is_certain(found: _Occurrence, tag: str) -> bool:
         return tag == "0" or not _MEASURE.match(found.after, len(tag))
     if tag in _MASKS or _TAG.match(found.after):
         return True
-    return found.before.endswith(_OTHER_ROLES) and bool(_NAME_ENDS.match(found.after, len(tag)))
+    is_short = len(found.name) == 2  # A name of three characters is whole.
+    if is_short and tag in _SELDOM_IN_WORDS and found.after[1:2] not in tuple(_MASKS):
+        return True
+    is_likely = (is_short and tag in _OFTEN_IN_NAMES) or _OTHER_ROLE.search(found.before)
+    return bool(is_likely and _NAME_ENDS.match(found.after, len(tag)))
 
 
 def _is_inside_a_word(found: _Occurrence) -> bool:
-    left, right = found.before[-1:].translate(_HALF_WIDTH) + found.name[0], found.name[-2:] + found.after[:1]
+    if not found.name.strip(_MASKS):  # The name XX is not in XX路, 138XX or XXX.
+        return bool(_PLACE.match(found.after) or re.search(f"[{_MASKS}\\d]$", found.before))
+    left, right = found.before[-1:] + found.name[0], found.name[-2:] + found.after[:1]
     return left in _DOUBLE_SURNAMES or _is_latin(left, 2) or _is_latin(right, 3)
 
 

@@ -7,15 +7,14 @@ from collections.abc import Sequence
 
 import cn2an
 
+from hrn_jax.cases.characters import folded
 from hrn_jax.cases.terms import Term
 
 HEAVIEST_FIRST = ("death", "life", "imprisonment", "detention", "surveillance", "none")
 LONGEST_MONTHS = 1200  # Far above the law's 25 years; more is a date or a slip.
 
 _TIMED_KINDS = {"有期徒刑": "imprisonment", "徒刑": "imprisonment", "拘役": "detention", "管制": "surveillance"}
-_PLAIN_CHARACTERS = str.maketrans(
-    "壹贰叁肆伍陆柒捌玖拾两兩〇個無處罰執決緩", "一二三四五六七八九十二二零个无处罚执决缓", " \t\r\n:"
-)
+_PLAIN_CHARACTERS = str.maketrans("壹贰叁肆伍陆柒捌玖拾两〇", "一二三四五六七八九十二零", " \t\r\n:")
 
 _DIGIT = "[一二三四五六七八九]"
 _NUMERAL = "[\\d一二三四五六七八九十百半]"
@@ -24,24 +23,52 @@ _PART = re.compile(f"({_NUMBER}|半)(?:周?(年)(半(?!个?月))?|个?半?(月)�
 _LENGTH = f"{_PART.pattern}(?:[零又]?{_PART.pattern}){{0,2}}"
 _KIND = "有期徒刑|徒刑|拘役|管制"
 _PENALTY = re.compile(
-    "(?P<death>死刑|死缓)|(?P<life>无期(?:徒刑)?)|(?P<none>免[予于除]?(?:刑事)?处[罚分]|无罪|不负刑事责任)"
-    f"|(?P<kind>{_KIND})(?:刑期)?为?(?P<length>{_LENGTH})"
-    f"|(?<![零又年刑期至到~.-])(?<!{_NUMERAL})(?P<length_first>{_LENGTH})的?(?P<kind_last>{_KIND})"
-    "|(?P<no_length>徒刑|拘役|管制(?!刀))"
+    rf"""
+      (?P<death>死刑|死缓) | (?P<life>无期(?:徒刑)?)
+    | (?P<none>免[予于除]?(?:刑事)?处[罚分]|无罪|不负刑事责任)
+    | (?P<kind>{_KIND})(?:刑期)?为?(?P<length>{_LENGTH})          # 有期徒刑一年六个月
+    | (?<![零又年刑期至到~.-])(?<!{_NUMERAL})
+      (?P<length_first>{_LENGTH})的?(?P<kind_last>{_KIND})        # 三年有期徒刑
+    | (?P<no_length>徒刑|拘役|管制)(?!刀|的?(?:期[限间]|刑期[自从]))  # 有期徒刑, but not 管制期限自…
+    """,
+    re.VERBOSE,
 )
-_COMBINED = re.compile("(?:决定|合并|并罚,?应?)执行(?![^,;。]*罚金[^刑役制]*$)(?:刑期)?为?|决定执行(?=[有无死拘管])")
+_MISSPELT_IMPRISONMENT = re.compile(rf"有期[徒徙陡途]?刑?(?={_NUMERAL})|有[期其][徒徙陡途]刑")
+_DOUBLED = re.compile("(有期徒刑|有期|徒刑|拘役|管制|个月|[年个月])\\1+")
+_COMBINED = re.compile(
+    r"""
+      (?:决定|合并|并罚)(?:,|应当?|并|合并|对其|实际)*执行    # 决定并执行, 并罚，应执行
+      (?![^,;。]*罚金[^刑役制]*$)(?:刑期)?为?                 # but not 决定执行罚金二万元
+    | (?:决定(?:执行|判处)?|合并为|(?:[,;。]|应当?|实际|最终)执行)  # 余刑一年，执行有期徒刑四年
+      (?=有期徒刑|无期|死刑|拘役|管制)
+    """,
+    re.VERBOSE,
+)
 _VAGUE = re.compile(
-    f"不[满足]|[年月](?:以[上下]|左右|多|余)|[年月刑役制],?或|{_NUMERAL}(?:[年月]|个月)?[至到~—–-]{_NUMERAL}+个?[年月](?!\\d)"
+    rf"""
+      不[满足] | [年月日天刑役制期]以[上下] | [年月](?:左右|多|余)     # 无期徒刑以上, 三年左右
+    | [年月刑役制],?或                                              # 无期徒刑或者死刑
+    | {_NUMERAL}(?:[年月]|个月)?[至到~—–-]{_NUMERAL}+个?[年月](?!\d)  # 三至五年
+    | [年月][至到~—–-](?:{_KIND}|无期|死刑)                          # 十年至无期徒刑
+    """,
+    re.VERBOSE,
 )
 _LEFT_OVER = re.compile(f"[零又×xX*某?]|{_NUMERAL}|[,、]?[零又]?{_NUMBER}个?月(?!内|缓刑)|[至到~—–-]")
 _FINE_ALONE = re.compile("(?<!并)(?<!并处)(?:单处|判处|^处?|,|执行)(?:罚金|剥夺政治权利)")
-_ASIDE = re.compile(r"\([^()]*(?:刑期|期限|考验期|缴纳|折抵)[^()]*\)")
+_LOST_PENALTY = re.compile(
+    r"""
+      缓刑 | 并处 | [年月],                                  # 三年，罚金一万元
+    | (?:[×xX*?□…]|(?:^|判处)某+)[,;、]?(?:判?处)?(?:罚金|剥夺)  # ××，罚金六千元
+    """,
+    re.VERBOSE,
+)
+_ASIDE = re.compile(r"\([^()]*(?:刑期|期限|考验期|缴纳|折抵)[^()]*(?:\)|$)")  # It may be cut off.
 
 
 @functools.lru_cache(maxsize=1 << 16)
 def read_term(text: str) -> Term | None:
     """Probation, fines, loss of rights and odd days do not change a term. A combined sentence overrides its parts."""
-    text = _ASIDE.sub("", unicodedata.normalize("NFKC", text).translate(_PLAIN_CHARACTERS))
+    text = _tidy(text)
     *parts, final = _COMBINED.split(text)
     if parts and re.match(_LENGTH + "(?!的?(?:有期|拘役|管制))", final) and "有期徒刑" in text:
         final = "有期徒刑" + final  # 决定执行三年 leaves the kind to its parts.
@@ -49,8 +76,20 @@ def read_term(text: str) -> Term | None:
         return None
     terms = [_term(found) for found in _PENALTY.finditer(final)]
     if not terms:
-        return Term("none", 0) if _FINE_ALONE.search(final) and not re.search("缓刑|并处|[年月],", final) else None
+        return Term("none", 0) if _FINE_ALONE.search(final) and not _LOST_PENALTY.search(final) else None
     return None if None in terms else combined_term([term for term in terms if term])
+
+
+def _tidy(text: str) -> str:
+    text = folded(unicodedata.normalize("NFKC", text)).translate(_PLAIN_CHARACTERS)
+    text = _ASIDE.sub(lambda aside: "" if aside[0].endswith(")") else _after_the_aside(aside[0]), text)
+    return _DOUBLED.sub(r"\1", _MISSPELT_IMPRISONMENT.sub("有期徒刑", text))
+
+
+def _after_the_aside(rest: str) -> str:
+    """A bracket that never closes must not swallow the combined sentence."""
+    combined = _COMBINED.search(rest)
+    return rest[combined.start() :] if combined else ""
 
 
 def combined_term(terms: Sequence[Term]) -> Term | None:

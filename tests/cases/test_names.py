@@ -1,9 +1,14 @@
+import json
 import random
 import string
+from pathlib import Path
 
+import opencc
 import pytest
 
 from hrn_jax.cases.names import Mention, find_mentions
+
+HARD = (Path(__file__).parent / "samples/failing/names.jsonl").read_text("utf-8").splitlines()
 
 
 def marked(fact, names):
@@ -24,7 +29,13 @@ def marked(fact, names):
         ("王某", "王某3的邻居说王某3个子高，{0}2个孩子"),
         ("王某", "卖给{0}甲基苯丙胺和{0}K粉，盗走{0}OPPO手机，用{0}某国工商银行卡"),
         ("王某", "被害人王某军，男。{0}打了王某军一拳"),
-        ("王某", "被害人{0}被打，{0}被捕"),
+        ("王某", "被害人王某被打，证人李某甲、王某在场，担保证人{0}、{0}被捕"),
+        ("王立冬", "证人{0}称，{0}芳香"),
+        ("王某", "{0}明知王某明的车是{0}发的，王某婷在场"),
+        ("王某", "王某2个人账户，{0}3个人，{0}QQ号，王某1包庇，{0}5××元"),
+        ("某某", "{0}住某某小区"),
+        ("张某 劉某", "被告人{0}與{1}，被害人張某"),
+        ("鍾某 鐘某", "{1}与{0}"),
         ("李某1", "李某10、李某12与{0}"),
         ("郑*甲 (乙)+", "{0}与{1}，郑郑甲、乙乙"),
         ("某某科技（深圳）有限公司 张某", "{0}1号仓库由{1}管理"),
@@ -54,3 +65,12 @@ def test_mentions_are_where_they_were_put_whatever_the_names():
                 expected.append(Mention(len(fact), len(fact) + len(person), names.index(person)))
             fact += person + rng.choice(["、", "殴打", "的手机，", "与", "。\n"])
         assert find_mentions(fact, names) == expected
+
+
+@pytest.mark.parametrize("row", list(map(json.loads, HARD)), ids=lambda row: row["fault"])
+def test_the_model_labelled_hard_cases_in_either_script(row):
+    fact, names = row["fact"], row["defendants"]
+    assert marked(fact, names) == row["marked"]
+    traditional = opencc.OpenCC("s2t").convert
+    for spelled in (names, list(map(traditional, names))):
+        assert find_mentions(traditional(fact), spelled) == find_mentions(fact, names)

@@ -6,10 +6,11 @@ import pytest
 from hrn_jax.cases.terms import Term
 from hrn_jax.cases.written_terms import read_term
 
-TABLE = (Path(__file__).parent / "samples" / "terms.tsv").read_text("utf-8")
+TABLES = [(Path(__file__).parent / "samples" / name).read_text("utf-8") for name in ("terms.tsv", "failing/terms.tsv")]
+ROWS = [row for table in TABLES for row in csv.DictReader(table.splitlines(), delimiter="\t")]
 
 
-@pytest.mark.parametrize("row", list(csv.DictReader(TABLE.splitlines(), delimiter="\t")))
+@pytest.mark.parametrize("row", ROWS)
 def test_the_model_labelled_table(row):
     term = read_term(row["text"])
     if row["kind"] == "unreadable":
@@ -41,6 +42,14 @@ def test_the_model_labelled_table(row):
         ("拘役一个月十五天", "detention", 1),
         ("六个月拘役", "detention", 6),
         ("有期徒刑十年，决定执行无期徒刑", "life", None),
+        ("有期徒刑一年；拘役二個月，決定執行有期徒刑壹年貳個月", "imprisonment", 14),
+        ("有期三年", "imprisonment", 36),
+        ("有期徙刑二年年", "imprisonment", 24),
+        ("拘役拘役三个月", "detention", 3),
+        ("有期徒刑一年；有期徒刑二年，决定合并执行有期徒刑二年六个月", "imprisonment", 30),
+        ("有期徒刑一年（刑期自今日起，与前罪并罚，决定执行有期徒刑三年", "imprisonment", 36),
+        ("管制一年，管制期限自执行之日起计算", "surveillance", 12),
+        ("被告人王某犯盗窃罪，单处罚金一千元", "none", 0),
         ("死缓", "death", None),
         ("免除处罚", "none", 0),
         ("判处罚金人民币一万元", "none", 0),
@@ -56,6 +65,7 @@ def test_other_spellings(text, kind, months):
         *("有期徒刑三至五年", "有期徒刑3-5年", "三至五年有期徒刑", "有期徒刑十年以上", "不满三年有期徒刑"),
         *("无期徒刑或者死刑", "有期徒刑一年六", "有期徒刑一二年", "有期徒刑一年×个月", "有期徒刑2019年"),
         *("有期徒刑，并处罚金五千元", "并处罚金五千元", "三年，罚金一万元", "缓刑一年", "36"),
+        *("判处**，罚金五千元", "无期以上", "有期徒刑十年至无期徒刑", "拘役二十天以上"),
         *("有期徒刑三年，有期徒刑二年", "有期徒刑二年，决定执行"),
     ],
 )

@@ -1,0 +1,44 @@
+import random
+
+import opencc
+import pytest
+
+from hrn_jax.cases.case import Relationship
+from hrn_jax.cases.characters import folded, simplified, simplified_case
+from hrn_jax.formats.readers import as_case, make_case, read_cases
+
+
+@pytest.mark.parametrize("standard", ["s2t", "s2tw", "s2hk"])
+def test_each_regions_traditional_characters_give_the_simplified_text_back(samples, standard):
+    facts = [case.fact for case in read_cases(samples / "cail2024.jsonl")]
+    for fact in [*facts, "张某拿着刀闯入卫生院，情节显著轻微，价值４６０元（ＡＢ）。"]:
+        traditional = opencc.OpenCC(standard).convert(fact)
+        assert traditional != fact
+        assert simplified(traditional) == fact
+
+
+def test_simplified_text_is_unchanged():
+    text = "於某、王乾为什么把门砸坏了"
+    assert opencc.OpenCC("t2s").convert(text) != text
+    assert simplified(text) == text
+    with_a_rare_name = text * 10 + "李昇"
+    assert simplified(with_a_rare_name) == with_a_rare_name
+
+
+def test_any_text_keeps_its_length():
+    rng = random.Random(0)
+    characters = [*map(chr, range(0x4E00, 0xA000)), *"\0\n😀\ud83dＡ" * 500]
+    for _ in range(100):
+        text = "".join(rng.choices(characters, k=50))
+        assert len(simplified(text)) == len(folded(text)) == 50
+
+
+def test_a_case_is_simplified_whole_and_its_defendants_stay_apart():
+    pairs = [{"helper": "劉某", "helped": "張某"}]
+    case = simplified_case(as_case({"fact": "張某與劉某", "defendants": ["張某", "劉某"], "relationships": pairs}, 0))
+    assert (case.fact, case.names, case.relationships) == (
+        "张某与刘某",
+        ("张某", "刘某"),
+        (Relationship("刘某", "张某"),),
+    )
+    assert len(set(simplified_case(make_case("鍾某與鐘某", ["鍾某", "鐘某"])).names)) == 2
