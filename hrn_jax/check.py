@@ -9,9 +9,11 @@ from rich import box
 from rich.table import Column, Table
 
 from hrn_jax.cases.case import KINDS
-from hrn_jax.console import results, run_command
+from hrn_jax.console import printable, results, run_command
 from hrn_jax.datasets.survey import COUNTED_KINDS, Survey, label_totals, survey_files, totals_json
 from hrn_jax.files import write_json
+from hrn_jax.flags import check_outputs
+from hrn_jax.formats.columns import COLUMNS_HELP
 
 _FINDINGS_SHOWN = 20
 _PERCENTILES = {"median": 50, "90th percentile": 90, "99th percentile": 99, "longest": 100}
@@ -20,11 +22,13 @@ _PERCENTILES = {"median": 50, "90th percentile": 90, "99th percentile": 99, "lon
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m hrn_jax.check", description=__doc__)
     parser.add_argument("files", nargs="+", metavar="FILE", help="case files, the training file first")
+    parser.add_argument("--columns", default="", metavar="fact=HEADER,...", help=COLUMNS_HELP)
     parser.add_argument("--json", metavar="OUT", help="also write the counts of all the files together")
     parser.add_argument("--all", action="store_true", help=f"list every finding, not {_FINDINGS_SHOWN} of each sort")
     flags = parser.parse_intermixed_args(arguments)
+    check_outputs([flags.json], inputs=flags.files)
 
-    surveys = survey_files(flags.files)
+    surveys = survey_files(flags.files, flags.columns)
     if flags.json:
         write_json(flags.json, totals_json(surveys))
     results.print(_data_table(surveys))
@@ -37,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def _table(corner: str, surveys: Sequence[Survey]) -> Table:
     short = [os.path.basename(survey.name) for survey in surveys]
     names = short if len(set(short)) == len(short) else [survey.name for survey in surveys]
-    files = (Column(name, justify="right", overflow="fold") for name in names)
+    files = (Column(printable(name), justify="right", overflow="fold") for name in names)
     return Table(Column(corner, no_wrap=True), *files, box=box.SIMPLE_HEAD)
 
 
@@ -69,7 +73,7 @@ def _figures(survey: Survey) -> dict[str, str]:
 def _label_table(surveys: Sequence[Survey], kind: str) -> Table:
     table = _table("term classes" if kind == "term" else kind, surveys)
     for label in label_totals(surveys, kind):
-        table.add_row(label, *(f"{survey.counts[kind][label]:,}" for survey in surveys))
+        table.add_row(printable(label), *(f"{survey.counts[kind][label]:,}" for survey in surveys))
     return table
 
 
@@ -81,7 +85,7 @@ def _print_problems(surveys: Sequence[Survey], most: int | None) -> None:
             lines += [f"  line {line}: {detail}" for line, detail in findings[:most]]
             if most and len(findings) > most:
                 lines.append(f"  and {len(findings) - most:,} more, which --all lists")
-    results.print("\n".join(lines) or "Nothing misleading was found.", soft_wrap=True)
+    results.print("\n".join(map(printable, lines)) or "Nothing misleading was found.", soft_wrap=True)
 
 
 if __name__ == "__main__":

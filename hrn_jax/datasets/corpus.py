@@ -7,20 +7,25 @@ from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Any
 
 from hrn_jax.cases.case import Case
+from hrn_jax.cases.characters import simplified_case
 from hrn_jax.cases.labels import Labels, SeenLabels
 from hrn_jax.datasets.records import Records, prepare_records
 from hrn_jax.datasets.summary import Summary
 from hrn_jax.errors import UserError
 from hrn_jax.files import PathLike, fingerprint
-from hrn_jax.formats.readers import Entry, open_input, read_entries
+from hrn_jax.formats.columns import parse_columns
+from hrn_jax.formats.entries import Entry, LeftOut, Note
+from hrn_jax.formats.inputs import file_type, open_input
+from hrn_jax.formats.readers import read_entries
 from hrn_jax.formats.serial import case_from_json, case_to_json
+from hrn_jax.formats.sheets import TABLE_TYPES
 
 READER_VERSION = 2  # Raise it whenever the same file would give other cases or another summary.
 _FINGERPRINT_VERSION = 1  # Never raise it: stored runs know their data by these fingerprints.
 
 
 class Corpus:
-    """Cases in the order of their file, with their labels and a summary."""
+    """Cases in the order of their file and in simplified characters, with their labels and a summary."""
 
     def __init__(self, records: Records, fingerprint: str, cache_key: str, source: str) -> None:
         self._records = records
@@ -45,40 +50,44 @@ class Corpus:
     def part(self, key: object, positions: Container[int]) -> "Corpus":
         """The cases at some positions, which `key` must determine."""
 
-        def read(_: Summary) -> Iterator[Entry]:
+        def read() -> Iterator[Entry]:
             return (_entry(record) for position, record in enumerate(self._records) if position in positions)
 
         return prepare_corpus("cases", (self.fingerprint, key), self.source, read)
 
 
-def corpus_from_file(path: PathLike) -> Corpus:
+def corpus_from_file(path: PathLike, columns: str = "") -> Corpus:
     digest = content_digest(path)
 
-    def read(_: Summary) -> Iterator[Entry]:
-        yield from read_entries(path)
+    def read() -> Iterator[Entry | LeftOut]:
+        yield from read_entries(path, columns)
         if content_digest(path) != digest:
             raise UserError(f"{path} changed while it was being read. Run again once it is complete.")
 
-    return prepare_corpus("cases", digest, os.fspath(path), read)
+    content = (digest, sorted(parse_columns(columns).items())) if file_type(path) in TABLE_TYPES else digest
+    return prepare_corpus("cases", content, os.fspath(path), read)
 
 
-def prepare_corpus(name: str, content: object, source: str, read: Callable[[Summary], Iterable[Entry]]) -> Corpus:
-    """`read` runs only if `content` has no prepared copy. It may note what it skips in the summary."""
+def prepare_corpus(name: str, content: object, source: str, read: Callable[[], Iterable[Entry | LeftOut]]) -> Corpus:
+    """`read` runs only if `content` has no prepared copy."""
     identity = fingerprint(_FINGERPRINT_VERSION, content)
     cache_key = fingerprint(READER_VERSION, identity)
 
     def generate(metadata: dict[str, Any]) -> Iterator[bytes]:
         summary, seen = Summary(), SeenLabels()
-        for line, case in read(summary):
-            summary.add(line, case)
-            seen.add(case)
-            yield json.dumps([line, case_to_json(case)], ensure_ascii=False).encode()
+        for entry in read():
+            summary.add(entry)
+            if isinstance(entry, Entry):
+                seen.add(entry.case)
+                record = [entry.line, case_to_json(simplified_case(entry.case)), entry.notes]
+                yield json.dumps(record, ensure_ascii=False).encode()
         metadata.update(summary=summary.to_json(), labels=seen.labels().to_json())
 
     return Corpus(prepare_records(name, cache_key, generate), identity, cache_key, source)
 
 
 def content_digest(path: PathLike) -> str:
+    """Of the unpacked bytes, so that a run resumes after its files are gzipped."""
     digest = hashlib.sha256()
     with open_input(path) as file:
         while chunk := file.read(1 << 20):
@@ -87,5 +96,5 @@ def content_digest(path: PathLike) -> str:
 
 
 def _entry(record: bytes) -> Entry:
-    line, value = json.loads(record)
-    return Entry(line, case_from_json(value))
+    line, value, notes = json.loads(record)
+    return Entry(line, case_from_json(value), tuple(Note(*note) for note in notes))

@@ -14,15 +14,18 @@ from hrn_jax.cases.case import Case
 from hrn_jax.cases.labels import restrict_to_multiljp
 from hrn_jax.datasets.corpus import Corpus, content_digest, prepare_corpus
 from hrn_jax.datasets.download import DownloadError, download_once
-from hrn_jax.datasets.summary import Finding, Summary
 from hrn_jax.errors import UserError
-from hrn_jax.files import Path, cache_dir
-from hrn_jax.formats.readers import Entry, entries_in, open_input
+from hrn_jax.files import Path, cache_dir, resolve_path
+from hrn_jax.formats.entries import Entry, LeftOut
+from hrn_jax.formats.inputs import open_input
+from hrn_jax.formats.readers import json_entries
 
 _SPLIT_WORDS = {"train": "train(ing)?", "valid": "valid(ation)?|val|dev", "test": "test(ing)?"}
 
 
 class Archive(NamedTuple):
+    """Where a zip is, and the git blob id that it must have."""
+
     url: str
     blob_id: str
 
@@ -35,7 +38,7 @@ OFFICIAL = Archive(
 
 def multiljp_corpora(local: str | None, archive: Archive) -> list[Corpus]:
     """Train, validation and test, from a local zip or folder if one is given."""
-    root = Path(local).expanduser() if local else _download(archive)
+    root = resolve_path(local) if local else _download(archive)
     if not root.exists():
         raise UserError(f"data.multiljp: {root} does not exist. Name the data set's zip, or the unpacked folder.")
     names = _file_names(root)
@@ -62,7 +65,7 @@ def _file_names(root: Path) -> list[str]:
         names = [os.path.relpath(path, root) for path in _files_under(root)]
     else:
         with _open_zip(root) as archive:
-            names = archive.namelist()
+            names = [name for name in archive.namelist() if not name.endswith(".gz")]
     return [name for name in names if not any(part.startswith((".", "__MACOSX")) for part in name.split("/"))]
 
 
@@ -73,7 +76,7 @@ def _files_under(folder: Path) -> Iterator[Path]:
 
 
 def _candidates(names: Sequence[str], split: str) -> list[str]:
-    pattern = re.compile(f"(?<![a-z])({_SPLIT_WORDS[split]})(?![a-z]).*\\.jsonl?$", re.IGNORECASE)
+    pattern = re.compile(f"(?<![a-z])({_SPLIT_WORDS[split]})(?![a-z]).*\\.jsonl?(\\.gz)?$", re.IGNORECASE)
     return [name for name in names if pattern.search(PurePosixPath(name.replace("\\", "/")).name)]
 
 
@@ -81,9 +84,9 @@ def _file_of_split(root: Path, names: Sequence[str], split: str) -> str:
     """Of several versions the latest wins, and then the plainest name: the authors' scripts write derived files."""
 
     def rank(name: str) -> tuple[list[int], bool, int, str]:
-        stem = PurePosixPath(name).stem
-        version = re.search(r"v(\d+(?:\.\d+)*)$", stem)
-        return list(map(int, version[1].split("."))) if version else [], name.endswith("l"), -len(name), name
+        plain = name.removesuffix(".gz")
+        version = re.search(r"v(\d+(?:\.\d+)*)$", PurePosixPath(plain).stem)
+        return list(map(int, version[1].split("."))) if version else [], plain.endswith("l"), -len(name), name
 
     if not (candidates := _candidates(names, split)):
         raise UserError(
@@ -96,10 +99,10 @@ def _file_of_split(root: Path, names: Sequence[str], split: str) -> str:
 def _prepare(root: Path, name: str, split: str) -> Corpus:
     source = f"{root}/{name}"
 
-    def read(summary: Summary) -> Iterator[Entry]:
+    def read() -> Iterator[Entry | LeftOut]:
         with _open_split(root, name) as file:
-            for line, case in entries_in(file, source, lambda *why: summary.skipped.append(Finding(*why))):
-                yield Entry(line, _with_fixed_labels(case))
+            for entry in json_entries(file, source, skip_broken=True):
+                yield entry._replace(case=_with_fixed_labels(entry.case)) if isinstance(entry, Entry) else entry
 
     content = content_digest(root / name) if root.is_dir() else (content_digest(root), name)
     return prepare_corpus(f"multiljp_{split}", ("multiljp", content), source, read)

@@ -2,40 +2,63 @@
 
 import collections
 import dataclasses
+import hashlib
+import re
+import unicodedata
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 from hrn_jax.cases.case import KINDS, Case, Defendant
-from hrn_jax.cases.names import find_mentions
+from hrn_jax.cases.characters import folded
+from hrn_jax.cases.leaks import own_verdict
+from hrn_jax.cases.names import find_mentions, namesakes, strangers
 from hrn_jax.formats import fields
+from hrn_jax.formats.entries import Entry, LeftOut, Note, Problem
+
+_NOT_A_WORD = re.compile(r"\W+")
 
 
 class Finding(NamedTuple):
+    """One occurrence of a problem."""
+
     line: int
     detail: str
 
 
 @dataclasses.dataclass
 class Summary:
+    """What some cases hold, gathered as they pass."""
+
     cases: int = 0
     defendants: int = 0
     characters: int = 0
     labelled: dict[str, int] = dataclasses.field(default_factory=collections.Counter)  # Defendants, by kind.
     labels: dict[str, int] = dataclasses.field(default_factory=collections.Counter)  # Their labels, by kind.
-    unreadable_terms: list[Finding] = dataclasses.field(default_factory=list)
-    never_named: list[Finding] = dataclasses.field(default_factory=list)
-    skipped: list[Finding] = dataclasses.field(default_factory=list)
+    findings: dict[str, list[Finding]] = dataclasses.field(default_factory=dict)  # By `Problem`.
+    lines: list[int] = dataclasses.field(default_factory=list)  # Of each case.
+    fact_digests: list[str] = dataclasses.field(default_factory=list)  # Of each case. Twins share one.
 
-    def add(self, line: int, case: Case) -> None:
+    def add(self, entry: Entry | LeftOut) -> None:
+        if isinstance(entry, LeftOut):
+            self.findings.setdefault(Problem.LEFT_OUT, []).append(Finding(entry.line, entry.cause))
+            return
+        line, case, notes = entry
         self.cases += 1
         self.defendants += len(case.defendants)
         self.characters += len(case.fact)
-        named = {mention.defendant for mention in find_mentions(case.fact, case.names)}
-        for index, defendant in enumerate(case.defendants):
+        self.lines.append(line)
+        self.fact_digests.append(_fact_digest(case.fact))
+        for defendant in case.defendants:
             self._count_labels(case, defendant)
-            if index not in named:
-                self.never_named.append(Finding(line, defendant.name))
-            if defendant.written_term is not None and defendant.judgment.term is None:
-                self.unreadable_terms.append(Finding(line, f"{defendant.name} {fields.shown(defendant.written_term)}"))
+        for problem, detail in (*notes, *_problems_of(case)):
+            self.findings.setdefault(problem, []).append(Finding(line, detail))
+
+    def found(self, problem: Problem) -> list[Finding]:
+        return self.findings.get(problem, [])
+
+    def problems(self) -> dict[str, list[Finding]]:
+        """Those that were found, the gravest first."""
+        return {problem: self.findings[problem] for problem in Problem if self.findings.get(problem)}
 
     def _count_labels(self, case: Case, defendant: Defendant) -> None:
         for kind in KINDS:
@@ -52,8 +75,27 @@ class Summary:
 
     @classmethod
     def from_json(cls, value: dict[str, Any]) -> Self:
-        findings = {key: [Finding(*row) for row in rows] for key, rows in value.items() if isinstance(rows, list)}
-        return cls(**{**value, **findings})
+        findings = {key: [Finding(*row) for row in rows] for key, rows in value["findings"].items()}
+        return cls(**{**value, "findings": findings})
+
+
+def _problems_of(case: Case) -> Iterator[Note]:
+    if verdict := own_verdict(case):
+        yield Note(Problem.VERDICT, fields.shown(verdict))
+    if others := namesakes(case.fact, case.names) + strangers(case.fact, case.names):
+        yield Note(Problem.NAMESAKE, "、".join(others))
+    named = {mention.defendant for mention in find_mentions(case.fact, case.names)}
+    for index, defendant in enumerate(case.defendants):
+        if index not in named:
+            yield Note(Problem.NEVER_NAMED, defendant.name)
+        if defendant.written_term is not None and defendant.judgment.term is None:
+            yield Note(Problem.UNREADABLE_TERM, f"{defendant.name} {fields.shown(defendant.written_term)}")
+
+
+def _fact_digest(fact: str) -> str:
+    """Blind to spaces, punctuation, width and script. Stored runs' hold-outs depend on it, so it must not change."""
+    words = folded(unicodedata.normalize("NFKC", _NOT_A_WORD.sub("", fact)))
+    return hashlib.sha256(words.encode()).hexdigest()[:16]
 
 
 def labels_of(case: Case, defendant: Defendant, kind: str) -> tuple[str, ...] | None:
@@ -75,11 +117,3 @@ def describe(summary: Summary) -> str:
         f"{summary.labelled['term']:,} terms" if summary.labelled.get("term") else "",
     ]
     return "; ".join(filter(None, parts))
-
-
-def problems(summary: Summary) -> dict[str, list[Finding]]:
-    return {
-        "records skipped": summary.skipped,
-        "unreadable terms, left out of the loss and the score": summary.unreadable_terms,
-        "defendants never named in their fact": summary.never_named,
-    }

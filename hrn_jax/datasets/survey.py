@@ -2,15 +2,15 @@
 
 import collections
 import dataclasses
-import hashlib
 import os
 from collections.abc import Sequence
 from typing import Any
 
-from hrn_jax.cases.case import CIRCUMSTANCES, Case
+from hrn_jax.cases.case import CIRCUMSTANCES
 from hrn_jax.cases.labels import article_order
-from hrn_jax.datasets.summary import Finding, Summary, labels_of, problems
+from hrn_jax.datasets.summary import Finding, Summary, labels_of
 from hrn_jax.files import PathLike
+from hrn_jax.formats.entries import Entry, LeftOut, Problem
 from hrn_jax.formats.readers import read_entries
 
 _LABEL_ORDER: dict[str, Any] = {
@@ -24,6 +24,8 @@ COUNTED_KINDS = tuple(_LABEL_ORDER)
 
 @dataclasses.dataclass
 class Survey:
+    """One file's summary, with its label counts and what it shares with the files before it."""
+
     name: str
     summary: Summary = dataclasses.field(default_factory=Summary)
     lengths: list[int] = dataclasses.field(default_factory=list)
@@ -34,8 +36,11 @@ class Survey:
     duplicates: list[Finding] = dataclasses.field(default_factory=list)
     unseen: list[Finding] = dataclasses.field(default_factory=list)
 
-    def add(self, line: int, case: Case, first: "Survey") -> None:
-        self.summary.add(line, case)
+    def add(self, entry: Entry | LeftOut, first: "Survey") -> None:
+        self.summary.add(entry)
+        if isinstance(entry, LeftOut):
+            return
+        line, case, _ = entry
         self.lengths.append(len(case.fact))
         self.sizes[len(case.defendants)] += 1
         for kind, counts in self.counts.items():
@@ -46,16 +51,16 @@ class Survey:
 
     def problems(self) -> dict[str, list[Finding]]:
         found = {"duplicate facts": self.duplicates, "labels absent from the first file": self.unseen}
-        return {title: findings for title, findings in (problems(self.summary) | found).items() if findings}
+        return {title: findings for title, findings in (self.summary.problems() | found).items() if findings}
 
 
-def survey_files(paths: Sequence[PathLike]) -> list[Survey]:
+def survey_files(paths: Sequence[PathLike], columns: str = "") -> list[Survey]:
     surveys = [Survey(os.fspath(path)) for path in paths]
-    first_places: dict[bytes, tuple[str, int]] = {}
+    first_places: dict[str, tuple[str, int]] = {}
     for survey in surveys:
-        for line, case in read_entries(survey.name):
-            survey.add(line, case, surveys[0])
-            digest = hashlib.sha256("".join(case.fact.split()).encode()).digest()
+        for entry in read_entries(survey.name, columns):
+            survey.add(entry, surveys[0])
+        for line, digest in zip(survey.summary.lines, survey.summary.fact_digests, strict=True):
             if digest in first_places:
                 survey.duplicates.append(Finding(line, "same as {}, line {}".format(*first_places[digest])))
             first_places.setdefault(digest, (survey.name, line))
@@ -75,5 +80,5 @@ def totals_json(surveys: Sequence[Survey]) -> dict[str, Any]:
         "articles": label_totals(surveys, "articles"),
         "charges": label_totals(surveys, "charges"),
         "term_classes": label_totals(surveys, "term"),
-        "unreadable_terms": sum(len(survey.summary.unreadable_terms) for survey in surveys),
+        "unreadable_terms": sum(len(survey.summary.found(Problem.UNREADABLE_TERM)) for survey in surveys),
     }

@@ -14,7 +14,7 @@ from hrn_jax.cases.case import CIRCUMSTANCES, Case, Defendant, Judgment, Relatio
 from hrn_jax.cases.terms import Term
 from hrn_jax.datasets.corpus import Corpus, prepare_corpus
 from hrn_jax.datasets.splits import Splits
-from hrn_jax.formats.readers import Entry
+from hrn_jax.formats.entries import Entry
 
 _VERSION = 1  # Raise it whenever the same seed would give other cases.
 
@@ -94,7 +94,7 @@ def synthetic_cases(count: int, seed: str) -> Iterator[Case]:
 def synthetic_splits(training_cases: int) -> Splits:
     def corpus(split: str, count: int) -> Corpus:
         entries = (Entry(line, case) for line, case in enumerate(synthetic_cases(count, split), 1))
-        return prepare_corpus("synthetic", (_VERSION, split, count), "synthetic cases", lambda _: entries)
+        return prepare_corpus("synthetic", (_VERSION, split, count), "synthetic cases", lambda: entries)
 
     held_out = max(1, training_cases // 10)
     return Splits(

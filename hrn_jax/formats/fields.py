@@ -3,30 +3,30 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterable
-from typing import Any
-
-import cn2an
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 from hrn_jax.cases.case import CIRCUMSTANCES
+from hrn_jax.cases.characters import simplified
 from hrn_jax.cases.terms import Term
+from hrn_jax.cases.written_articles import read_article, split_articles
+from hrn_jax.cases.written_charges import read_charge_names
 from hrn_jax.cases.written_terms import HEAVIEST_FIRST, LONGEST_MONTHS, combined_term
 from hrn_jax.errors import UserError
+from hrn_jax.formats.entries import Note, Problem
 
-_NUMBER = "[0-9]{1,3}|[零〇一二两三四五六七八九十百]+"
-_ARTICLE = re.compile(
-    f"(?:《?(?:中华人民共和国)?刑法》?)?第?(?P<number>{_NUMBER})条?(?:\\.0|(?:之|\\.)(?P<inserted>{_NUMBER}))?"
-    f"(?:-\\d+|第?\\(?(?:{_NUMBER})\\)?[款项])*"
-)
-_SEPARATOR = re.compile("[,;、]")
-_BETWEEN_CHARGES = re.compile("(?<=罪)(?<!犯罪)[,;、]")  # 、 also occurs inside a charge's name.
-_CHARGE_PUNCTUATION = str.maketrans("(),", "（）、", "[]")
+T = TypeVar("T")
+
+_BLANKS = frozenset(["", "n/a", "#n/a", "na", "nan", "null", "none", "\\n", "未知", "不详", "暂无", "空", "unknown"])
+_NOTHING = ("无", "无罪", "0")  # In place of a charge, an article or a circumstance.
 _CIRCUMSTANCE_SPELLINGS = {
     **{name: name for name in CIRCUMSTANCES},
     **{str(number): name for number, name in enumerate(CIRCUMSTANCES, 1)},
+    **dict.fromkeys(("已满七十五周岁", "已满75周岁", "年满75周岁"), "年龄大于75岁"),
+    **dict.fromkeys(("聋哑人", "盲人", "又聋又哑"), "聋哑或盲人"),
     "未遂": "犯罪未遂",
+    "重大立功": "立功",
 }
-_NO_CIRCUMSTANCE = ("0", "无")
 
 
 def shown(value: Any) -> str:
@@ -64,17 +64,40 @@ def read_name(value: Any) -> str:
     return name
 
 
-def read_articles(value: Any) -> tuple[str, ...] | None:
-    return _unique(map(_article, _labels(value, _SEPARATOR, "an article"))) or None
+def is_blank(text: str) -> bool:
+    """What people and table tools write in an empty cell."""
+    return text.lower() in _BLANKS or not text.strip("-—–/?？ ")
 
 
-def read_charges(value: Any) -> tuple[str, ...] | None:
-    return _unique(map(_charge, _labels(value, _BETWEEN_CHARGES, "a charge"))) or None
+def read_labels(value: Any, read: Callable[[Any], Iterable[T]], notes: list[Note] | None) -> tuple[T, ...] | None:
+    """The distinct labels of a list. null is unlabelled.
+
+    Given `notes`, an item that cannot be read is noted and left out, and a list of only those is unlabelled.
+    """
+    labels, is_whole = list[T](), True
+    for item in as_list(value):
+        try:
+            labels += read(item)
+        except UserError as error:
+            if notes is None:
+                raise
+            notes.append(Note(Problem.ODD_LABEL, str(error)))
+            is_whole = False
+    return tuple(dict.fromkeys(labels)) if labels or (is_whole and value is not None) else None
 
 
-def read_circumstances(value: Any) -> tuple[str, ...]:
-    labels = _labels(value, _SEPARATOR, "a circumstance")
-    return _unique(_circumstance(label) for label in labels if label not in _NO_CIRCUMSTANCE)
+def read_articles(value: Any, notes: list[Note] | None = None) -> tuple[str, ...] | None:
+    return read_labels(_items(value, split_articles), _article, notes) or None
+
+
+def read_charges(value: Any, notes: list[Note] | None = None) -> tuple[str, ...] | None:
+    return read_labels(_items(value, lambda text: [text]), _charges, notes) or None
+
+
+def read_circumstances(value: Any, notes: list[Note] | None = None) -> tuple[str, ...] | None:
+    if value is None or (isinstance(value, str) and value.strip().lower() not in ("", "none") and is_blank(value)):
+        return None
+    return read_labels(_items(value, re.compile("[,;、/|+]").split), _circumstance, notes)
 
 
 def read_exact_term(value: dict[str, Any]) -> Term:
@@ -108,41 +131,41 @@ def _plain(value: Any, what: str) -> str:
     return "".join(unicodedata.normalize("NFKC", as_text(value, what)).split())
 
 
-def _labels(value: Any, separator: re.Pattern[str], what: str) -> list[str]:
-    texts = (_plain(item, what) for item in as_list(value) if item is not None)
-    return [label for text in texts for label in separator.split(text) if label]
+def _items(value: Any, split: Callable[[str], Iterable[str]]) -> list[Any]:
+    """Text is split and loses its blanks. What is neither text nor a number stays, to be refused as a label."""
+    items: list[Any] = []
+    for item in as_list(value):
+        if isinstance(item, str | int | float) and not isinstance(item, bool):
+            text = _one_line(item)
+            items += [] if is_blank(text) else [one for one in split(text) if not is_blank(one) and one not in _NOTHING]
+        elif item is not None:
+            items.append(item)
+    return items
 
 
-def _unique(labels: Iterable[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(labels))
+def _one_line(value: str | float) -> str:
+    """Lines become items. Brackets and quotes go, since a list in a CSV cell looks like ['盗窃罪', '诈骗罪']."""
+    text = re.sub(r"\n|(?<=\d)[ \t]+(?=\d)", ";", value.strip()) if isinstance(value, str) else value
+    return re.sub(r"""[\[\]'"]""", "", simplified(_plain(text, "a label")))
 
 
-def _article(label: str) -> str:
-    """A paragraph (347-4) belongs to its article. An inserted article (287.2, 287之二) is an article of its own."""
-    try:
-        if found := _ARTICLE.fullmatch(label):
-            inserted = "之" + cn2an.an2cn(_number(found["inserted"])) if found["inserted"] else ""
-            return f"{_number(found['number'])}{inserted}"
-    except ValueError:
-        pass
+def _article(label: Any) -> list[str]:
+    if isinstance(label, str) and (article := read_article(label)):
+        return [article]
     raise UserError(f'{shown(label)} is not an article of the Criminal Law. Write it as 264, "347-4" or "第287条之二"')
 
 
-def _number(text: str) -> int:
-    return int(text) if text.isdigit() else int(cn2an.cn2an(text.replace("〇", "零"), "normal"))
-
-
-def _charge(label: str) -> str:
-    name = label.translate(_CHARGE_PUNCTUATION).rstrip("、;。").removesuffix("罪")
-    if not any(map(str.isalpha, name)):
+def _charges(label: Any) -> tuple[str, ...]:
+    names = read_charge_names(label) if isinstance(label, str) else ()
+    if not names or not all(any(map(str.isalpha, name[:-1])) for name in names):
         raise UserError(f"{shown(label)} is not a charge. Write its name, such as 盗窃罪")
-    return name + "罪"
+    return tuple(name for name in names if not is_blank(name[:-1]))
 
 
-def _circumstance(label: str) -> str:
-    if label not in _CIRCUMSTANCE_SPELLINGS:
+def _circumstance(label: Any) -> list[str]:
+    if not isinstance(label, str) or label not in _CIRCUMSTANCE_SPELLINGS:
         raise UserError(f"{shown(label)} is not a circumstance. Use 1 to 8, or {'、'.join(CIRCUMSTANCES)}")
-    return _CIRCUMSTANCE_SPELLINGS[label]
+    return [_CIRCUMSTANCE_SPELLINGS[label]]
 
 
 def _months(value: Any, key: str) -> int:

@@ -1,6 +1,7 @@
 """The values of a JSON Lines file or a JSON array, one at a time, each with its line."""
 
 import collections
+import dataclasses
 import json
 import re
 from collections.abc import Iterator
@@ -15,13 +16,24 @@ _NOT_UTF8 = "the text is not UTF-8. Save the file as UTF-8 JSON (for GBK: iconv 
 
 
 class Value(NamedTuple):
+    """One value of a file, or a part that could not be read."""
+
     line: int
     value: Any
     broken: str | None = None  # Why there is no value, if so.
 
 
-def json_values(text: IO[str]) -> Iterator[Value]:
+@dataclasses.dataclass
+class RepeatedNames:
+    """An object of objects with a repeated key: two people with one masked name, not a broken file."""
+
+    pairs: list[tuple[str, Any]]
+
+
+def json_values(text: IO[str], *, nan_is_null: bool = False) -> Iterator[Value]:
     """`text` must be opened with errors="surrogateescape", so that a bad byte spoils only its own line."""
+    constant = (lambda _: None) if nan_is_null else None
+    decoder = json.JSONDecoder(strict=False, object_pairs_hook=_without_repeats, parse_constant=constant)
     window = _Window(text)
     array_line = None
     while character := window.peek():
@@ -32,7 +44,7 @@ def json_values(text: IO[str]) -> Iterator[Value]:
             array_line = None
             window.advance(window.start + 1)
         else:
-            yield _next_value(window)
+            yield _next_value(window, decoder)
     if array_line is not None:
         yield Value(window.line, None, f"broken JSON: the file ends inside the array that line {array_line} opens")
 
@@ -72,22 +84,21 @@ class _Window:
         self.advance(found.end())
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any] | RepeatedNames:
     """MultiLJP's names are keys, and JSON would silently keep only the last of two."""
     value = dict(pairs)
     if len(value) < len(pairs):
+        if all(isinstance(entry, dict) for _, entry in pairs):
+            return RepeatedNames(pairs)
         [(key, _)] = collections.Counter(key for key, _ in pairs).most_common(1)
         raise ValueError(f'"{key}" is repeated in one object. Give each name or key once')
     return value
 
 
-_DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_without_repeats)
-
-
-def _next_value(window: _Window) -> Value:
+def _next_value(window: _Window, decoder: json.JSONDecoder) -> Value:
     line = window.line
     try:
-        value, end = _decode(window)
+        value, end = _decode(window, decoder)
     except (ValueError, RecursionError) as error:
         cause = _cause(error, window)
         window.skip_to_next_object()
@@ -97,10 +108,10 @@ def _next_value(window: _Window) -> Value:
     return Value(line, None, _NOT_UTF8) if undecoded else Value(line, value)
 
 
-def _decode(window: _Window) -> tuple[Any, int]:
+def _decode(window: _Window, decoder: json.JSONDecoder) -> tuple[Any, int]:
     while True:
         try:
-            return _DECODER.raw_decode(window.text, window.start)
+            return decoder.raw_decode(window.text, window.start)
         except json.JSONDecodeError as error:
             # A cut inside a number, a keyword or an escape is reported a few characters before the end.
             if not error.msg.startswith("Unterminated string") and error.pos < len(window.text) - 16:
@@ -108,7 +119,7 @@ def _decode(window: _Window) -> tuple[Any, int]:
             if len(window.text) - window.start > _LONGEST_VALUE:
                 raise ValueError(f"one JSON value is over the limit of {_LONGEST_VALUE:,} characters") from None
             if not window.grow():
-                return _DECODER.raw_decode(window.text, window.start)
+                return decoder.raw_decode(window.text, window.start)
 
 
 def _cause(error: Exception, window: _Window) -> str:

@@ -1,54 +1,77 @@
-"""One record to a case. Each schema is recognised by its keys, and other keys are ignored."""
+"""One record to a case. Each schema is recognised by its keys, and other keys are ignored.
+
+A label that cannot be read is an error in our own schema, where it is the user's slip. The published
+corpora hold some that nobody can mend, so there it costs only itself, with a note.
+"""
 
 import re
 from typing import Any
 
-from hrn_jax.cases.case import Case, Defendant, Judgment
+from hrn_jax.cases.case import Case, Defendant, Judgment, Relationship
 from hrn_jax.cases.terms import Term
 from hrn_jax.cases.written_terms import combined_term, read_term
 from hrn_jax.errors import UserError
 from hrn_jax.formats import fields
+from hrn_jax.formats.entries import Note, Problem
+from hrn_jax.formats.json_stream import RepeatedNames
+from hrn_jax.formats.keys import misplaced_keys, misspelt_keys
 from hrn_jax.formats.validation import Names, valid_fact, valid_id
 
 Record = dict[str, Any]
 
 
-def read_record(value: Any, position: int) -> Case:
+def read_record(value: Any, position: int, notes: list[Note] | None = None) -> Case:
+    """Adds to `notes` what it had to leave out."""
     record = fields.as_object(value, "a case")
     case_id = valid_id(record.get("id"), position)
     if "fact" in record and "criminals_info" in record:
-        return _multiljp_case(record, case_id)
-    if "facts" in record and "labels" in record:
-        return _mud_case(record, case_id)
-    if "fact" in record and record.get("outcomes"):
-        return _cail_or_cmdl_case(record, case_id)
-    if "fact" in record and "defendants" in record:
-        return _own_case(record, case_id)
-    raise UserError(
-        f'unknown schema, with the keys {fields.shown(list(record))}. A case needs "fact" and "defendants" '
-        '(ours, CAIL2024, CMDL), "fact" and "criminals_info" (MultiLJP), or "facts" and "labels" (MUD)'
-    )
+        read = _multiljp_case
+    elif "facts" in record and "labels" in record:
+        read = _mud_case
+    elif "fact" in record and record.get("outcomes"):
+        read = _cail2024_or_cmdl_case
+    elif "fact" in record and "defendants" in record:
+        read = _own_case
+    elif "fact" in record and isinstance(record.get("meta"), dict) and "criminals" in record["meta"]:
+        read = _cail2018_case
+    else:
+        raise UserError(
+            f'unknown schema, with the keys {fields.shown(list(record))}. A case needs "fact" and "defendants" '
+            '(ours, CAIL2024, CMDL), "fact" and "criminals_info" (MultiLJP), "fact" and "meta" with "criminals" '
+            '(CAIL2018), or "facts" and "labels" (MUD). Whole judgments are for python -m hrn_jax.extract'
+        )
+    return read(record, case_id, [] if notes is None else notes)
 
 
-def _own_case(record: Record, case_id: str | int) -> Case:
+def split_names(text: str) -> list[str]:
+    return [name.strip() for name in re.split("[,，、;；\n]", text) if name.strip()]
+
+
+def _own_case(record: Record, case_id: str | int, notes: list[Note]) -> Case:
     people = _listed_defendants(record["defendants"])
     names = Names([person.get("name") for person in people])
-    rows = [fields.as_object(row, "a relationship") for row in fields.as_list(record.get("relationships"))]
-    relationships = names.relationships((row.get("helper"), row.get("helped")) for row in rows)
     defendants = tuple(map(_own_defendant, names.all, people))
-    return Case(case_id, valid_fact(record["fact"]), defendants, relationships if "relationships" in record else None)
+    notes += misspelt_keys(people, "circumstances", "articles", "charges", "term")
+    notes += misspelt_keys([record], "relationships")
+    if all(defendant.judgment == Judgment() for defendant in defendants):
+        notes += misplaced_keys(record)
+    relationships = None
+    if record.get("relationships") is not None:
+        rows = [fields.as_object(row, "a relationship") for row in fields.as_list(record["relationships"])]
+        relationships = names.relationships((row.get("helper"), row.get("helped")) for row in rows)
+    return Case(case_id, valid_fact(record["fact"], names.all), defendants, relationships)
 
 
 def _listed_defendants(value: Any) -> list[Record]:
-    people = [name for name in re.split("[,，、;；]", value) if name.strip()] if isinstance(value, str) else value
-    return [person if isinstance(person, dict) else {"name": person} for person in fields.as_list(people)]
+    people = split_names(value) if isinstance(value, str) else fields.as_list(value)
+    return [person if isinstance(person, dict) else {"name": person} for person in people]
 
 
 def _own_defendant(name: str, person: Record) -> Defendant:
     term, written = _term_and_words(person.get("term"))
     if person.get("written_term") is not None:
         written = fields.as_text(person["written_term"], '"written_term"')
-    circumstances = fields.read_circumstances(person["circumstances"]) if "circumstances" in person else None
+    circumstances = fields.read_circumstances(person.get("circumstances"))
     articles, charges = fields.read_articles(person.get("articles")), fields.read_charges(person.get("charges"))
     return Defendant(name, Judgment(circumstances, articles, charges, term), written)
 
@@ -62,63 +85,103 @@ def _term_and_words(value: Any) -> tuple[Term | None, str | None]:
     return read_term(written), written
 
 
-def _multiljp_case(record: Record, case_id: str | int) -> Case:
+def _multiljp_case(record: Record, case_id: str | int, notes: list[Note]) -> Case:
     """Leaves out "interpretation" and the case's own "laws": they give the answer away."""
-    people = fields.as_object(record["criminals_info"] or {}, '"criminals_info"')
-    names = Names(list(people))
-    relationships = names.relationships(map(_multiljp_pair, fields.as_list(record.get("relations"))))
-    defendants = tuple(map(_multiljp_defendant, names.all, people.values()))
-    fact = valid_fact(valid_fact(record["fact"]).replace("<SIGN_LINE>", "\n"))
-    return Case(case_id, fact, defendants, relationships if "relations" in record else None)
+    info = record["criminals_info"] or {}
+    pairs = info.pairs if isinstance(info, RepeatedNames) else fields.as_object(info, '"criminals_info"').items()
+    names = Names([name for name, _ in pairs])
+    people = [fields.as_object(person or {}, f"the entry of {name}") for name, person in pairs]
+    notes += misspelt_keys(people, "states", "laws", "accusations", "term") + misspelt_keys([record], "relations")
+    relationships = _multiljp_relationships(record.get("relations"), names, notes)
+    defendants = tuple(_multiljp_defendant(name, one, notes) for name, one in zip(names.all, people, strict=True))
+    fact = valid_fact(valid_fact(record["fact"], names.all).replace("<SIGN_LINE>", "\n"), names.all)
+    return Case(case_id, fact, defendants, relationships)
 
 
-def _multiljp_pair(row: Any) -> tuple[Any, Any]:
-    match row:
-        case [_, helper, str(verb), helped] if verb.strip() == "帮助":
-            return helper, helped
-    raise UserError(f'a relationship must be like ["盗窃罪", "B", "帮助", "A"], not {fields.shown(row)}')
+def _multiljp_relationships(value: Any, names: Names, notes: list[Note]) -> tuple[Relationship, ...] | None:
+    def read(row: Any) -> tuple[Relationship, ...]:
+        match row:
+            case [_, helper, str(verb), helped] if verb.strip() in ("帮助", "幫助"):
+                return names.relationships([(helper, helped)])
+        raise UserError(f'a relationship must be like ["盗窃罪", "B", "帮助", "A"], not {fields.shown(row)}')
+
+    return fields.read_labels(value, read, notes)
 
 
-def _multiljp_defendant(name: str, value: Any) -> Defendant:
-    person = fields.as_object(value or {}, f"the entry of {name}")
+def _multiljp_defendant(name: str, person: Record, notes: list[Note]) -> Defendant:
     term, written = _term_and_words(person.get("term"))
-    circumstances = fields.read_circumstances(person["states"]) if "states" in person else None
-    articles, charges = fields.read_articles(person.get("laws")), fields.read_charges(person.get("accusations"))
+    circumstances = fields.read_circumstances(person.get("states"), notes)
+    articles = fields.read_articles(person.get("laws"), notes)
+    charges = fields.read_charges(person.get("accusations"), notes)
     return Defendant(name, Judgment(circumstances, articles, charges, term), written)
 
 
-def _mud_case(record: Record, case_id: str | int) -> Case:
+def _mud_case(record: Record, case_id: str | int, notes: list[Note]) -> Case:
     labels = [fields.as_object(label, 'an entry of "labels"') for label in fields.as_list(record["labels"])]
     names = Names([label.get("subject") for label in labels])
-    judgments = (Judgment(charges=fields.read_charges(label.get("charge"))) for label in labels)
-    return Case(case_id, valid_fact(record["facts"]), tuple(map(Defendant, names.all, judgments)))
+    notes += misspelt_keys(labels, "charge")
+    judgments = (Judgment(charges=fields.read_charges(label.get("charge"), notes)) for label in labels)
+    return Case(case_id, valid_fact(record["facts"], names.all), tuple(map(Defendant, names.all, judgments)))
 
 
-def _cail_or_cmdl_case(record: Record, case_id: str | int) -> Case:
+def _cail2018_case(record: Record, case_id: str | int, notes: list[Note]) -> Case:
+    meta = record["meta"]
+    names = Names([person.get("name") for person in _listed_defendants(meta["criminals"])])
+    notes += misspelt_keys([meta], "relevant_articles", "accusation", "term_of_imprisonment")
+    judgment = Judgment(
+        articles=fields.read_articles(meta.get("relevant_articles"), notes),
+        charges=fields.read_charges(meta.get("accusation"), notes),
+        term=fields.read_penalty(meta.get("term_of_imprisonment")),
+    )
+    return Case(case_id, valid_fact(record["fact"], names.all), judged_together(names.all, judgment, notes))
+
+
+def judged_together(names: tuple[str, ...], judgment: Judgment, notes: list[Note]) -> tuple[Defendant, ...]:
+    """One set of labels for several people does not say what each of them got."""
+    if len(names) > 1 and judgment != Judgment():
+        notes.append(Note(Problem.ODD_LABEL, f"{'、'.join(names)} share one set of labels. Give each their own"))
+        judgment = Judgment()
+    return tuple(Defendant(name, judgment) for name in names)
+
+
+def _cail2024_or_cmdl_case(record: Record, case_id: str | int, notes: list[Note]) -> Case:
     outcomes = [fields.as_object(outcome, "an outcome") for outcome in fields.as_list(record["outcomes"])]
-    judged = Names([outcome.get("name") for outcome in outcomes])
-    people = _listed_defendants(record["defendants"]) if "defendants" in record else outcomes
+    people = _listed_defendants(record.get("defendants")) or outcomes
     names = Names([person.get("name") for person in people])
+    judged = Names([outcome.get("name") for outcome in outcomes])
     by_name = {names.find(name, "an outcome"): outcome for name, outcome in zip(judged.all, outcomes, strict=True)}
-    defendants = tuple(_judged_defendant(name, by_name.get(name, {})) for name in names.all)
-    return Case(case_id, valid_fact(record["fact"]), defendants)
+    defendants = tuple(
+        Defendant(name) if name not in by_name else _judged(name, by_name[name], notes) for name in names.all
+    )
+    return Case(case_id, valid_fact(record["fact"], names.all), defendants)
 
 
-def _judged_defendant(name: str, outcome: Record) -> Defendant:
+def _judged(name: str, outcome: Record, notes: list[Note]) -> Defendant:
     if "judgment" in outcome:
-        return _cmdl_defendant(name, outcome)
-    articles, charges = fields.read_articles(outcome.get("articles")), fields.read_charges(outcome.get("charges"))
-    return Defendant(name, Judgment(None, articles, charges, fields.read_penalty(outcome.get("penalty"))))
+        return _cmdl_defendant(name, outcome, notes)
+    term = _penalty(outcome)
+    notes += misspelt_keys([outcome], "articles", "charges", *([] if term else ["penalty"]))
+    articles = fields.read_articles(outcome.get("articles"), notes)
+    return Defendant(name, Judgment(None, articles, fields.read_charges(outcome.get("charges"), notes), term))
 
 
-def _cmdl_defendant(name: str, outcome: Record) -> Defendant:
+def _cmdl_defendant(name: str, outcome: Record, notes: list[Note]) -> Defendant:
     counts = [fields.as_object(count, 'an entry of "judgment"') for count in fields.as_list(outcome["judgment"])]
-    articles = fields.read_articles([article for count in counts for article in fields.as_list(count.get("article"))])
-    charges = fields.read_charges([count.get("standard_accusation") or count.get("accusation") for count in counts])
+    articles = [article for count in counts for article in fields.as_list(count.get("article"))]
+    accusations = (count.get("standard_accusation") or count.get("accusation") for count in counts)
+    charges = [charge for accusation in accusations for charge in fields.as_list(accusation)]
     finals = [term for entry in (*counts, outcome) if (term := fields.read_penalty(entry.get("final_penalty")))]
-    parts = [term for count in counts if (term := fields.read_penalty(count.get("penalty")))]
+    finals = finals or list(filter(None, [_penalty(outcome)]))
+    parts = list(filter(None, map(_penalty, counts)))
     # A final penalty of all zeros beside a real one only fills the schema.
     terms = [term for term in finals if term.kind != "none"][-1:] or parts or finals
+    notes += misspelt_keys(counts, "article", *([] if charges else ["accusation"]), *([] if terms else ["penalty"]))
     term = combined_term(terms) if terms else None
     unreadable = "，".join(part.text for part in terms) if terms and term is None else None
-    return Defendant(name, Judgment(None, articles, charges, term), unreadable)
+    judgment = Judgment(None, fields.read_articles(articles, notes), fields.read_charges(charges, notes), term)
+    return Defendant(name, judgment, unreadable)
+
+
+def _penalty(entry: Record) -> Term | None:
+    """Months stand under "penalty", or directly in the entry."""
+    return fields.read_penalty(entry.get("penalty")) or fields.read_penalty(entry)

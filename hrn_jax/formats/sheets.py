@@ -95,7 +95,7 @@ def _xlsx_sheets(path: PathLike) -> Iterator[tuple[str, Iterator[Row]]]:
             book = python_calamine.CalamineWorkbook.from_filelike(file)
             for sheet in book.sheets_metadata:
                 if sheet.visible == python_calamine.SheetVisibleEnum.Visible:
-                    yield sheet.name, _sheet_rows(book.get_sheet_by_name(sheet.name))
+                    yield sheet.name, _sheet_rows(book.get_sheet_by_name(sheet.name, load_merged_cells=True))
         except (zipfile.BadZipFile, zlib.error, RuntimeError, python_calamine.CalamineError) as error:
             raise UserError(
                 f"{path} cannot be read as an Excel workbook ({error}). Save it again as .xlsx, with no password."

@@ -31,7 +31,7 @@ QUIRKS = {
 def archive(samples, tmp_path):
     first, second, third = (samples / "multiljp.jsonl").read_bytes().splitlines(keepends=True)
     quirks = json.dumps(QUIRKS, ensure_ascii=False).replace("\\t\\u000b", "\t\x0b").encode() + b"\n"
-    odd = [first[:10] + b"\n", first.replace(b'"B"', b'"Z"'), b'{"fact": "\xff"}\n']
+    odd = [first[:10] + b"\n", first.replace("[被告B]".encode(), "[被告A]".encode()), b'{"fact": "\xff"}\n']
     with zipfile.ZipFile(tmp_path / "data.zip", "w", zipfile.ZIP_DEFLATED) as file:
         file.writestr("__MACOSX/data/._data_train_v9.jsonl", b"\0\5")
         file.writestr("data/latest/data_train_v5.01.jsonl", first)
@@ -78,7 +78,7 @@ def test_quirks_are_read_and_odd_records_are_skipped_without_moving_ids(archive,
     judgments = [Judgment(("坦白",), ("347",), ("走私、贩卖、运输、制造毒品罪",)), Judgment(())]
     assert [defendant.judgment for defendant in quirky.defendants] == judgments
     log_summary(splits)
-    for expected in ("records skipped: 3", "line 2: broken JSON", "line 3: a relationship", "line 4: the text is not"):
+    for expected in ("records skipped: 3", "line 2: broken JSON", "line 3: the name", "line 4: the text is not"):
         assert expected in logged()
 
 
@@ -105,3 +105,10 @@ def test_a_wrong_local_path_names_what_is_missing(samples, tmp_path):
     for path, cause in causes.items():
         with pytest.raises(UserError, match=cause):
             multiljp_splits(str(path))
+
+
+def test_when_every_record_is_skipped_it_says_why(tmp_path):
+    for split in ("train", "valid", "test"):
+        (tmp_path / f"{split}.jsonl").write_text('{"text": "x"}\n' * 9)
+    with pytest.raises(UserError, match=r"holds no cases.*\n.*line 1: unknown schema"):
+        multiljp_splits(str(tmp_path))

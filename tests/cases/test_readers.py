@@ -1,7 +1,10 @@
+import csv
+import gzip
 import io
 import json
 import random
 import tracemalloc
+from pathlib import Path
 
 import pytest
 
@@ -9,11 +12,13 @@ from hrn_jax.cases.case import CIRCUMSTANCES, Case, Defendant, Judgment, Relatio
 from hrn_jax.cases.terms import Term
 from hrn_jax.errors import UserError
 from hrn_jax.formats import json_stream
-from hrn_jax.formats.readers import make_case, read_cases, read_entries, read_fact
+from hrn_jax.formats.entries import LeftOut
+from hrn_jax.formats.readers import as_case, make_case, read_cases, read_entries
 from hrn_jax.formats.serial import case_from_json, case_to_json, write_cases
 
 SAMPLES = ["multiljp.jsonl", "cail2024.jsonl", "cmdl.jsonl", "unlabelled.jsonl", "mud.json", "own.jsonl"]
 GOOD = {"fact": "王某盗窃。", "defendants": ["王某"]}
+HARD_LABELS = (Path(__file__).parent / "samples/failing/charges.tsv").read_text("utf-8").splitlines()
 
 
 def dumps(value, **options):
@@ -67,7 +72,6 @@ SAVED_AS = {
     "indented objects": lambda records: "\n".join(dumps(record, indent=4) for record in records),
     "escapes": lambda records: "\n".join(map(json.dumps, records)),
     "extra keys, raw tabs": lambda records: "\n".join('{"note": "a\tb", ' + dumps(record)[1:] for record in records),
-    "null for []": lambda records: dumps(records).replace("[]", "null"),
 }
 
 
@@ -121,7 +125,93 @@ def test_spellings_of_charges_and_circumstances(judgment_of):
     assert judgment_of(charges=[" 诈骗 ", "盗窃罪", "诈骗罪"]).charges == ("诈骗罪", "盗窃罪")
     assert judgment_of(charges="贩卖、运输毒品罪、偷越国(边)境").charges == ("贩卖、运输毒品罪", "偷越国（边）境罪")
     assert judgment_of(circumstances=[5, "３", 0, " 自首"]).circumstances == ("自首", "从犯")
-    assert judgment_of(circumstances=None, articles=[], charges=None, term=None) == Judgment(circumstances=())
+    assert judgment_of(circumstances="從犯", charges="盜竊罪") == Judgment(("从犯",), charges=("盗窃罪",))
+
+
+@pytest.mark.parametrize("row", list(csv.DictReader(HARD_LABELS, delimiter="\t")))
+def test_the_model_labelled_hard_labels(judgment_of, row):
+    labels = getattr(judgment_of(**{row["field"]: [row["text"]]}), row["field"])
+    assert "|".join(labels or ()) == row["right"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "labels"),
+    [
+        ("charges", "盗窃、诈骗", "盗窃罪|诈骗罪"),
+        ("charges", "盗窃罪 诈骗罪和抢劫（未遂）罪", "盗窃罪|诈骗罪|抢劫罪"),
+        ("charges", "['窝藏', '洗钱']", "窝藏罪|洗钱罪"),
+        ("charges", "走私,贩卖毒品,容留他人吸毒", "走私、贩卖毒品罪|容留他人吸毒罪"),
+        ("charges", "[盗窃、抢夺][枪支、弹药]", "盗窃、抢夺枪支、弹药罪"),
+        ("charges", "内幕交易，泄露内幕信息罪", "内幕交易、泄露内幕信息罪"),
+        ("charges", "生产销售有毒有害食品", "生产、销售有毒、有害食品罪"),
+        ("charges", "被告人王某犯侵犯著作权罪", "侵犯著作权罪"),
+        ("charges", "传授犯罪方法罪、帮助犯罪分子逃避处罚罪", "传授犯罪方法罪|帮助犯罪分子逃避处罚罪"),
+        ("charges", "侵犯著作權罪", "侵犯著作权罪"),
+        ("charges", "无", ""),
+        ("articles", "第二十五条第一款，第二十六条第一、四款、第六十七条第三款之规定", "25|26|67"),
+        ("articles", "第347条第1款、第2款第（一）（二）项和第348条", "347|348"),
+        ("articles", "《中华人民共和国刑法》第一百三十三条之一第一款第（一）至（三）项", "133之一"),
+        ("articles", "第264、266条第1款", "264|266"),
+        ("articles", "264 266/293", "264|266|293"),
+        ("articles", "-", ""),
+    ],
+)
+def test_joined_and_variant_labels(judgment_of, kind, text, labels):
+    assert "|".join(getattr(judgment_of(**{kind: text}), kind) or ()) == labels
+
+
+@pytest.mark.parametrize(("value", "labels"), [(None, None), (float("nan"), None), ([], ())])
+def test_null_is_unlabelled_and_an_empty_list_is_none(write_records, value, labels):
+    own = GOOD | {"defendants": [{"name": "王某", "circumstances": value}], "relationships": value}
+    multiljp = {"fact": "[被告A]", "criminals_info": {"[被告A]": {"states": value}}, "relations": value}
+    cases = read_cases(write_records([own, multiljp]))
+    assert [(case.relationships, case.defendants[0].judgment.circumstances) for case in cases] == [(labels, labels)] * 2
+
+
+def test_cail2018_and_months_directly_in_a_judgment(samples, write_records, logged):
+    [case] = read_cases(samples / "failing/cail2018.jsonl")
+    assert case.defendants == (Defendant("孙某", Judgment(None, ("264",), ("盗窃罪",), Term("imprisonment", 7))),)
+    [case] = read_cases(samples / "failing/flat-imprisonment.jsonl")
+    assert [one.judgment.term.months for one in case.defendants] == [14, 8]
+    assert not logged()
+    [case] = read_cases(write_records([{"fact": "甲乙", "meta": {"criminals": ["甲", "乙"], "accusation": ["盗窃"]}}]))
+    assert case.defendants == (Defendant("甲"), Defendant("乙"))
+    assert "share one set of labels" in logged()
+
+
+def test_in_a_published_schema_an_odd_label_costs_only_itself(write_records, logged):
+    people = {
+        "[被告A]": {"laws": [264, "第x条"], "accusations": ["盗窃"]},
+        "[被告B]": {"laws": ["盗窃"], "states": [9]},
+    }
+    rows = [["盗窃罪", "B", "帮助", "A"], ["盗窃罪", "A", "教唆", "B"], ["盗窃罪", "Z", "帮助", "A"]]
+    record = {"fact": "[被告A]、[被告B]盗窃。", "criminals_info": people}
+    some, none = read_cases(write_records([record | {"relations": rows}, record | {"relations": rows[1:]}]))
+    assert [one.judgment for one in some.defendants] == [Judgment(None, ("264",), ("盗窃罪",)), Judgment()]
+    assert (some.relationships, none.relationships) == ((Relationship("[被告B]", "[被告A]"),), None)
+    assert 'line 1: "第x条" is not an article' in logged()
+    assert "10 in all" in logged()
+
+
+def test_gzipped_files(samples, tmp_path):
+    packed = gzip.compress((samples / "own.jsonl").read_bytes())
+    (tmp_path / "own.jsonl.gz").write_bytes(packed)
+    assert list(read_cases(tmp_path / "own.jsonl.gz")) == list(read_cases(samples / "own.jsonl"))
+    (tmp_path / "cut.jsonl.gz").write_bytes(packed[:-20])
+    with pytest.raises(UserError, match=r"cut\.jsonl\.gz is not a whole gzip file"):
+        list(read_cases(tmp_path / "cut.jsonl.gz"))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("a.txt", "2020年王某盗窃。".encode()), ("a.docx", b"PK\3\4"), ("a.xls", b"\xd0\xcf"), ("a", b"x")],
+)
+def test_another_file_type_is_told_what_is_read_unless_it_holds_json(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(UserError, match=r"is not a file of cases.*\.jsonl.*\.csv.*\.xlsx"):
+        list(read_cases(tmp_path / name))
+    (tmp_path / name).write_bytes(dumps(GOOD).encode())
+    assert len(list(read_cases(tmp_path / name))) == 1
 
 
 def test_an_unreadable_term_keeps_its_words_and_the_other_labels(write_records):
@@ -156,31 +246,48 @@ BAD_LINES = {
     "broken JSON": dumps(GOOD)[:-5].encode(),
     "nested too deeply": b'{"a":' * 100_000,
     "not UTF-8": dumps(GOOD).encode("gb18030"),
-    "is repeated in one object": b'{"fact": "x", "criminals_info": {"A": {}, "A": {}}}',
+    "is repeated in one object": b'{"fact": "x", "fact": "y", "defendants": ["A"]}',
     "lone surrogate": json.dumps(GOOD | {"fact": "\ud83d"}).encode(),
     "must be a JSON object": "text",
     "unknown schema": {"text": "王某盗窃。"},
+    "id 0 is repeated from line 1": GOOD | {"id": "0"},
+    "not an article": GOOD | {"defendants": [{"name": "王某", "articles": ["盗窃罪"]}]},
+    "not a charge": GOOD | {"defendants": [{"name": "王某", "charges": [264]}]},
+    "number of months": GOOD | {"outcomes": [{"name": "王某", "penalty": {"imprisonment": -1}}]},
+    "not a circumstance": GOOD | {"defendants": [{"name": "王某", "circumstances": [9]}]},
+}
+UNUSABLE = {
+    "name A is repeated": b'{"fact": "x", "criminals_info": {"A": {}, "A": {}}}',
     "the fact is empty": GOOD | {"fact": " \n"},
     "limit of 2,000,000": GOOD | {"fact": "x" * 2_000_001},
     "no defendants": GOOD | {"defendants": []},
     "limit of 200": GOOD | {"defendants": [f"王{number}" for number in range(201)]},
     "name 王某 is repeated": GOOD | {"defendants": ["王某", "王某 "]},
-    "id 0 is repeated from line 1": GOOD | {"id": "0"},
     "relationship names an unknown person": GOOD | {"relationships": [{"helper": "王某", "helped": "李某"}]},
     "outcome names an unknown person": GOOD | {"outcomes": [{"name": "李某"}]},
-    "not an article": GOOD | {"outcomes": [{"name": "王某", "articles": ["盗窃罪"]}]},
-    "not a charge": GOOD | {"outcomes": [{"name": "王某", "charges": [264]}]},
-    "number of months": GOOD | {"outcomes": [{"name": "王某", "penalty": {"imprisonment": -1}}]},
-    "not a circumstance": GOOD | {"defendants": [{"name": "王某", "circumstances": [9]}]},
 }
+
+
+def on_line_3(bad, path):
+    bad = bad if isinstance(bad, bytes) else dumps(bad).encode()
+    path.write_bytes(b"\n".join([dumps(GOOD).encode(), b"", bad, dumps(GOOD).encode()]))
+    return path
 
 
 @pytest.mark.parametrize("cause", BAD_LINES)
 def test_bad_input_names_its_file_line_and_cause(tmp_path, cause):
-    bad = BAD_LINES[cause] if isinstance(BAD_LINES[cause], bytes) else dumps(BAD_LINES[cause]).encode()
-    (tmp_path / "bad.jsonl").write_bytes(b"\n".join([dumps(GOOD).encode(), b"", bad, dumps(GOOD).encode()]))
     with pytest.raises(UserError, match=f"bad.jsonl, line 3: .*{cause}"):
-        list(read_cases(tmp_path / "bad.jsonl"))
+        list(read_cases(on_line_3(BAD_LINES[cause], tmp_path / "bad.jsonl")))
+
+
+@pytest.mark.parametrize("cause", UNUSABLE)
+def test_a_case_that_cannot_be_used_is_reported_and_the_others_keep_their_ids(tmp_path, cause, logged):
+    path = on_line_3(UNUSABLE[cause], tmp_path / "bad.jsonl")
+    assert [case.id for case in read_cases(path)] == [0, 2]
+    assert "bad.jsonl, line 3: " in logged()
+    assert cause in logged()
+    _, left_out, _ = read_entries(path)
+    assert (type(left_out), left_out.id) == (LeftOut, 1)
 
 
 @pytest.mark.parametrize(
@@ -245,7 +352,14 @@ def test_make_case_checks_as_a_file_does():
         make_case("王某盗窃。", ["王某", "王某"])
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "gb18030", "utf-16"])
-def test_a_plain_text_fact_in_the_usual_encodings(tmp_path, encoding):
-    (tmp_path / "fact.txt").write_bytes("被告人王某盗窃电缆。\r\n次日投案。\r\n".encode(encoding))
-    assert read_fact(tmp_path / "fact.txt") == "被告人王某盗窃电缆。\n次日投案。"
+def test_as_case_takes_cases_pairs_and_dicts():
+    case = Case(7, "王某盗窃。", (Defendant("王某"),))
+    cail2018 = {"fact": case.fact, "meta": {"criminals": ["王某"]}}
+    values = [case, GOOD, cail2018, (case.fact, ["王某"]), [case.fact, "王某"], (case.fact, iter(["王某"]))]
+    assert [as_case(value, 7) for value in values] == [case] * 6
+
+
+@pytest.mark.parametrize("value", ["王某", "fact", None, ("王某盗窃。", GOOD), ("王某盗窃。",), {"a": 1, "b": 2}])
+def test_as_case_never_guesses_names(value):
+    with pytest.raises(UserError, match="Case 7"):
+        as_case(value, 7)

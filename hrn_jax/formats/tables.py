@@ -1,0 +1,182 @@
+"""Cases from a CSV or XLSX file that has one row a defendant."""
+
+import dataclasses
+import itertools
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+
+from hrn_jax.cases.case import Case, Defendant, Judgment
+from hrn_jax.cases.terms import Term
+from hrn_jax.cases.written_terms import read_term
+from hrn_jax.errors import UserError
+from hrn_jax.files import PathLike
+from hrn_jax.formats import fields
+from hrn_jax.formats.columns import find_columns, has_header, parse_columns
+from hrn_jax.formats.entries import Entry, LeftOut, Note, Problem, Unusable
+from hrn_jax.formats.schemas import judged_together, split_names
+from hrn_jax.formats.sheets import HEADER_ROWS, Row, read_sheets
+from hrn_jax.formats.validation import Names, valid_fact
+
+Cells = dict[str, str]  # One row, by field.
+
+_ENGLISH_TERMS = {
+    "life imprisonment": "无期徒刑",
+    "life": "无期徒刑",
+    "death": "死刑",
+    "imprisonment": "有期徒刑",
+    "detention": "拘役",
+    "surveillance": "管制",
+    "years": "年",
+    "year": "年",
+    "months": "个月",
+    "month": "个月",
+}
+
+
+@dataclasses.dataclass
+class _Rows:
+    """The rows of one case, which need not be neighbours."""
+
+    line: int
+    id: str | int
+    facts: set[str] = dataclasses.field(default_factory=set)
+    people: list[Cells] = dataclasses.field(default_factory=list)
+
+
+def table_entries(path: PathLike, columns: str) -> Iterator[Entry | LeftOut]:
+    cases = _merged(_table(path, parse_columns(columns)))
+    has_circumstances = any(person.get("circumstances") for rows in cases for person in rows.people)
+    for rows in cases:
+        notes: list[Note] = []
+        try:
+            yield Entry(rows.line, _case(rows, has_circumstances, notes), tuple(dict.fromkeys(notes)))
+        except Unusable as error:
+            yield LeftOut(rows.line, str(error), rows.id, error.names)
+
+
+def _table(path: PathLike, named: Mapping[str, str]) -> Iterator[tuple[int, Cells]]:
+    """The rows under the header, from the one sheet that has a header."""
+    tables, nearest = {}, []
+    for sheet, rows in read_sheets(path):
+        top = list(itertools.islice(rows, HEADER_ROWS))
+        header = max(top, key=lambda row: (len(find_columns(row[1], named)), sum(map(bool, row[1]))))
+        nearest.append(header[1])
+        if {"fact", "defendant"} <= set(find_columns(header[1], named)):
+            tables[sheet] = header, itertools.chain(top[top.index(header) + 1 :], rows)
+    if len(tables) > 1:
+        raise UserError(f"{path} has cases on the sheets {', '.join(tables)}. Put them on one, or in a file each.")
+    if not tables:
+        raise UserError(_no_header(path, max(nearest, key=len, default=[]), named))
+    [(header, body)] = tables.values()
+    columns = _columns(path, header, named)
+    for line, cells in body:
+        if any(cells[len(header[1]) :]):
+            raise UserError(
+                f"{path}, line {line}: the row has more cells than the header. Quote each cell that holds a separator."
+            )
+        row = {field: cells[column] if column < len(cells) else "" for field, column in columns.items()}
+        if any(row.values()) and cells != header[1]:  # Exports repeat the header on each page.
+            yield line, row
+
+
+def _no_header(path: PathLike, cells: Sequence[str], named: Mapping[str, str]) -> str:
+    found = find_columns(cells, named)
+    usual = {"fact": "事实 or fact", "defendant": "被告人 or defendant"}
+    missing = [f"the {field} ({named.get(field, usual[field])})" for field in usual if field not in found]
+    return (
+        f"{path} has no column for {' or '.join(missing)}. Its headers seem to be {_listed(cells)}. Name yours as "
+        "--columns=fact=HEADER,defendant=HEADER (in train, data.columns). Whole judgments are for hrn_jax.extract."
+    )
+
+
+def _columns(path: PathLike, header: Row, named: Mapping[str, str]) -> dict[str, int]:
+    line, cells = header
+    for field, name in named.items():
+        if not has_header(cells, name):
+            raise UserError(f'{path}, line {line}: no header is "{name}", for the {field}. They are {_listed(cells)}.')
+    found = find_columns(cells, named)
+    for field, columns in found.items():
+        if len(columns) > 1:
+            raise UserError(
+                f"{path}, line {line}: the {field} could be any of {_listed([cells[one] for one in columns])}. "
+                f"Rename the others, or choose with --columns={field}=HEADER (in train, data.columns)."
+            )
+    return {field: column for field, [column] in found.items()}
+
+
+def _listed(cells: Sequence[str]) -> str:
+    return ", ".join(fields.shown(cell) for cell in cells[:30] if cell) or "missing"
+
+
+def _merged(table: Iterator[tuple[int, Cells]]) -> list[_Rows]:
+    """By id, or else by fact. A row that repeats neither goes on from the one above, as merged cells do in CSV."""
+    cases: dict[tuple[str, str], _Rows] = {}
+    last = None
+    for line, row in table:
+        case_id, fact = row.pop("id", ""), row.pop("fact")
+        if last is None or case_id or (fact and fact not in last.facts):
+            last = cases.setdefault((case_id, "" if case_id else fact), _Rows(line, case_id or len(cases)))
+        last.facts.update(filter(None, [fact]))
+        last.people.append(row)
+    return list(cases.values())
+
+
+def _case(rows: _Rows, has_circumstances: bool, notes: list[Note]) -> Case:
+    people = [person for person in rows.people if any(person.values())]
+    names = Names([name for person in people for name in split_names(person["defendant"]) or [""]])
+    if len(rows.facts) > 1:
+        raise Unusable(f"the rows of {rows.id} have different facts. Give each case an id of its own", names.all)
+    defendants = tuple(one for person in people for one in _defendants(person, has_circumstances, notes))
+    return Case(rows.id, valid_fact(next(iter(rows.facts), ""), names.all), defendants)
+
+
+def _defendants(row: Cells, has_circumstances: bool, notes: list[Note]) -> tuple[Defendant, ...]:
+    term, written = _term(row, notes)
+    articles, charges = fields.read_articles(row.get("articles"), notes), fields.read_charges(row.get("charges"), notes)
+    # A sheet leaves the cell empty for a defendant with none, so that is "none" wherever the rest is filled in.
+    is_labelled = row.get("circumstances") or (has_circumstances and (articles or charges or written))
+    circumstances = fields.read_circumstances(row["circumstances"], notes) if is_labelled else None
+    judgment, names = Judgment(circumstances, articles, charges, term), split_names(row["defendant"])
+    return (
+        (Defendant(names[0], judgment, written),) if len(names) == 1 else judged_together(tuple(names), judgment, notes)
+    )
+
+
+def _term(row: Cells, notes: list[Note]) -> tuple[Term | None, str | None]:
+    """The term and its words. A length with no kind, such as 1年6个月, is imprisonment."""
+    words, years, months, kind = (_term_words(row.get(field, "")) for field in ("term", "years", "months", "kind"))
+    length = _length(years, months)
+    if _is_number(words) and not length:
+        advice = "Head the column 刑期（月）, or name it with --columns=months=HEADER or years=HEADER"
+        notes.append(Note(Problem.ODD_LABEL, f"the term {words} has no unit. {advice}"))
+        return None, None
+    if length and words in ("有期徒刑", "拘役", "管制"):
+        kind, words = words, length
+    elif not words or _is_number(words):
+        words = length
+    if words == "0个月" and not kind:
+        words = "免予刑事处罚"
+    for text in (words, (kind or "有期徒刑") + words):
+        if term := read_term(text):
+            return term, text
+    return None, kind + words or None
+
+
+def _length(years: str, months: str) -> str:
+    """Such as 18个月, from numbers under headers with a unit. Words under them stay as they are."""
+    cells = [(text, unit) for text, unit in ((years, 12), (months, 1)) if text]
+    if cells and all(_is_number(text) for text, _ in cells):
+        return f"{round(sum(float(text) * unit for text, unit in cells), 1):g}个月"
+    return years + months
+
+
+def _term_words(cell: str) -> str:
+    text = unicodedata.normalize("NFKC", "" if fields.is_blank(cell) else cell)
+    if not text.isascii():
+        return cell
+    return re.sub("|".join(_ENGLISH_TERMS), lambda word: _ENGLISH_TERMS[word[0]], text.lower())
+
+
+def _is_number(text: str) -> bool:
+    return bool(re.fullmatch(r"\d+(\.\d+)?", text))

@@ -1,0 +1,103 @@
+"""What `predict` reads and writes. The model is the small stored one."""
+
+import csv
+import json
+
+import docx
+import openpyxl
+import pytest
+
+from hrn_jax import predict
+from hrn_jax.cases.case import Judgment, Relationship
+from hrn_jax.cases.prediction import Alternative, DefendantPrediction, Prediction, TermRange
+from hrn_jax.cases.terms import Term
+from hrn_jax.errors import UserError
+from hrn_jax.formats.prediction_sheets import write_prediction_sheet
+from tests.runs import ROOT
+
+MODEL = f"--model={ROOT / 'tests/fixtures/format-1/export'}"
+FACT = "被告人孙某与被告人钱某夜间进入工地，搬走钢管四十根。"
+JUDGED = DefendantPrediction(
+    "=1+1",
+    Judgment(("从犯",), ("312", "264"), ("掩饰、隐瞒犯罪所得罪", "盗窃罪"), Term("imprisonment", 18)),
+    confidence=0.31234,
+    confidences={"term": 0.33},
+    alternatives={
+        "charges": (Alternative(("盗窃罪",), 0.94), Alternative(("抢夺罪",), 0.03)),
+        "term": (Alternative(6, 0.33),),
+    },
+    term_range=TermRange(9, 5, 0.8),
+)
+UNJUDGED = DefendantPrediction("李\x07某", no_judgment="not named")
+PREDICTION = Prediction("007", (JUDGED, UNJUDGED), (Relationship("=1+1", "王某"),), unfamiliar=True)
+
+
+def sheet_rows(path):
+    header, *rows = openpyxl.load_workbook(path).active.iter_rows(values_only=True)
+    return [{key: value for key, value in zip(header, row, strict=True) if value is not None} for row in rows]
+
+
+def test_a_workbook_has_a_row_a_defendant_and_no_formula(tmp_path):
+    write_prediction_sheet(tmp_path / "out.xlsx", [PREDICTION])
+    assert sheet_rows(tmp_path / "out.xlsx") == [
+        {
+            "id": "007",
+            "defendant": "=1+1",
+            "charges": "掩饰、隐瞒犯罪所得罪; 盗窃罪",
+            "articles": "312; 264",
+            "term": "有期徒刑一年六个月",
+            "term_months": 18,
+            "term_class": 6,
+            "term_range": "1 to 36 months",
+            "circumstances": "从犯",
+            "helped": "王某",
+            "confidence": 0.312,
+            "calibrated": False,
+            "unfamiliar": True,
+            "term_confidence": 0.33,
+            "charges_alternatives": "盗窃罪 (94%) | 抢夺罪 (3%)",
+            "term_alternatives": "13 to 24 months (33%)",
+        },
+        {"id": "007", "defendant": "李\ufffd某", "unfamiliar": True, "no_judgment": "not named"},
+    ]
+    assert openpyxl.load_workbook(tmp_path / "out.xlsx").active["B2"].data_type == "s"
+
+
+def test_a_csv_has_the_mark_that_excel_needs_and_no_formula(tmp_path):
+    write_prediction_sheet(tmp_path / "out.csv", [PREDICTION])
+    first, _ = csv.DictReader((tmp_path / "out.csv").read_text("utf-8").splitlines())
+    assert (first["\ufeffid"], first["defendant"], first["term_months"]) == ("007", "'=1+1", "18")
+
+
+def test_a_table_in_and_out_with_a_case_that_cannot_be_used_in_its_place(tmp_path, capsys, logged):
+    rows = ["案号,摘要,被告人", f"a,{FACT},孙某", "b,何某电鱼。,何某", "b,,何某", f"c,{FACT},孙某、钱某", "d,,"]
+    (tmp_path / "in.csv").write_text("\n".join(rows), "gb18030")
+    flags = [MODEL, f"--cases={tmp_path / 'in.csv'}", "--columns=fact=摘要"]
+    predict.main([*flags, f"--out={tmp_path / 'out.xlsx'}", f"--report={tmp_path / 'out.html'}"])
+    written = sheet_rows(tmp_path / "out.xlsx")
+    assert "".join(row["id"] for row in written) == "abbccd"
+    assert "".join(row["id"] for row in written if "charges" in row) == "acc"
+    assert "the name 何某 is repeated" in written[1]["no_judgment"]
+    assert logged().count("in.csv, line 3: the name 何某 is repeated") == 1
+    predict.main(flags)
+    people = [one for line in capsys.readouterr().out.splitlines() for one in json.loads(line)["defendants"]]
+    assert ["; ".join(one.get("charges", ())) for one in people] == [row.get("charges", "") for row in written]
+
+
+def test_an_indictment_gives_its_facts_answers_and_says_whom_it_found(tmp_path, capsys, logged):
+    document = docx.Document()
+    header = ["某县人民检察院", "起诉书", "被告人孙某，男，1990年1月1日出生。", "被告人钱某，男，1991年2月2日出生。"]
+    for paragraph in [*header, f"经依法审查查明：{FACT}", "本院认为，二被告人构成盗窃罪，应当追究刑事责任。"]:
+        document.add_paragraph(paragraph)
+    document.save(tmp_path / "indictment.docx")
+    predict.main([MODEL, f"--fact={tmp_path / 'indictment.docx'}"])
+    assert "Defendants found: 孙某、钱某" in logged()
+    (tmp_path / "fact.txt").write_text(FACT, "utf-16")
+    predict.main([MODEL, f"--fact={tmp_path / 'fact.txt'}", "--defendants=孙某，钱某"])
+    from_document, from_fact = capsys.readouterr().out.splitlines()
+    assert from_document == from_fact
+
+
+def test_another_type_of_output_is_refused_before_any_work():
+    with pytest.raises(UserError, match=r"\.jsonl.*\.csv.*\.xlsx"):
+        predict.main(["--model=nowhere", "--cases=nowhere", "--out=answers.pdf"])
