@@ -18,7 +18,8 @@ from hrn_jax.formats.serial import write_cases
 from hrn_jax.scoring.commonest import commonest_labels
 from hrn_jax.scoring.evaluation import evaluate
 from hrn_jax.storage.gold_first_level import final_weights_stamp, save_gold_first_level
-from hrn_jax.storage.upgrades import FORMAT_VERSION, Workdir
+from hrn_jax.storage.upgrades import FORMAT_VERSION
+from hrn_jax.storage.workdir import Workdir
 from tests.scoring.samples import answer_to, charged, noisy_predictions, random_cases
 
 CASES = random_cases(25, repeats=1)

@@ -12,7 +12,8 @@ from hrn_jax.files import write_json
 from hrn_jax.formats.prediction_files import write_predictions
 from hrn_jax.formats.serial import write_cases
 from hrn_jax.storage.gold_first_level import is_of_final_weights
-from hrn_jax.storage.upgrades import FORMAT_VERSION, Workdir
+from hrn_jax.storage.upgrades import FORMAT_VERSION
+from hrn_jax.storage.workdir import Workdir
 from tests.scoring.samples import answer_to, charged, gold_case
 
 CASES = [gold_case(0, [Judgment(circumstances=(), charges=("贩卖毒品罪",))], fact="王某贩卖毒品。")]
