@@ -75,4 +75,4 @@ class ClassifierSpec:
         return Classifier(self, params, precision)
 
     def _build(self, computation: Computation, seed: int = 0) -> Network:
-        return self.architecture.network(self.heads, computation, nnx.Rngs(seed))
+        return self.architecture.network(self.heads, computation, nnx.Rngs(jax.random.key(seed)))
