@@ -18,8 +18,9 @@ _SECONDS_TO_CLEAN_UP = 2
 
 
 def hold_if_command() -> None:
-    """Under `python -m hrn_jax.NAME`, keeps signals waiting through the command's imports, until `listen`."""
-    if sys.argv[:1] == ["-m"] and sys.orig_argv[-len(sys.argv)].partition(".")[0] == "hrn_jax":
+    """Under `hrn-jax` or `python -m hrn_jax.NAME`, keeps signals waiting through the imports, until `listen`."""
+    program = os.path.basename(sys.argv[0]) if sys.argv else ""
+    if program == "hrn-jax" or (program == "-m" and sys.orig_argv[-len(sys.argv)].partition(".")[0] == "hrn_jax"):
         signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
 
 
