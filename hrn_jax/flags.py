@@ -5,7 +5,8 @@ import os
 from collections.abc import Iterable
 
 from hrn_jax.errors import UserError
-from hrn_jax.files import Path, is_remote
+from hrn_jax.files import Path, PathLike, is_remote, resolve_path
+from hrn_jax.overwriting import holds_cases, model_that_owns
 
 
 def add_cluster_flags(parser: argparse.ArgumentParser) -> None:
@@ -25,16 +26,25 @@ def add_precision_flag(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def check_outputs(outputs: Iterable[str | None], *, inputs: Iterable[str | None]) -> None:
-    """Refuses, before any work, an output that is a folder or would replace an input or another output."""
-    taken = {_identity(path) for path in inputs if path}
-    for path in filter(None, outputs):
+def check_outputs(outputs: Iterable[PathLike | None], *, inputs: Iterable[PathLike | None]) -> None:
+    """Refuses, before any work, an output that would replace cases, a model's file, an input or another output."""
+    taken = {_identity(resolve_path(path)) for path in inputs if path}
+    for path in map(resolve_path, filter(None, outputs)):
         if _identity(path) in taken:
             raise UserError(f"Writing {path} would replace another file of this command. Give it another name.")
-        if Path(path).is_dir():
+        if path.is_dir():
             raise UserError(f"{path} is a folder. Give a file's name.")
+        check_output_folder(path)
+        if holds_cases(path):
+            raise UserError(f"{path} holds cases, which no command writes over. Give another name, or delete it first.")
         taken.add(_identity(path))
 
 
-def _identity(path: str) -> str:
-    return path if is_remote(path) else os.path.realpath(path)
+def check_output_folder(path: PathLike) -> None:
+    """Refuses a place that a work directory or a model keeps for itself."""
+    if model := model_that_owns(resolve_path(path)):
+        raise UserError(f"{path} belongs to the model in {model}, which no command writes over. Give another name.")
+
+
+def _identity(path: Path) -> str:
+    return os.fspath(path) if is_remote(path) else os.path.realpath(path)
