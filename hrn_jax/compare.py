@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 from collections.abc import Iterator, Sequence
 
 from hrn_jax.cases.case import Case
@@ -59,14 +58,19 @@ def _names_by_source(arguments: Sequence[str]) -> dict[str, str | None]:
     """A path that is given twice, as by `HRN=runs/base runs/*`, counts once and keeps its name."""
     names: dict[str, str | None] = {}
     for argument in arguments:
-        # A path may hold = too, as runs/lr=0.1 does.
-        is_path = "=" not in argument or re.match(r"\w+://", argument) or os.path.exists(os.path.expanduser(argument))
-        name, path = ("", argument) if is_path else argument.split("=", 1)
+        name, path = ("", argument) if _is_bare_path(argument) else argument.split("=", 1)
         if not (path and resolve_path(path).exists()):
             raise UserError(f"There is no work directory or prediction file at {argument}.")
         source = _canonical(path)
         names[source] = name or names.get(source)
     return names
+
+
+def _is_bare_path(argument: str) -> bool:
+    """A path may hold = too, as runs/lr=0.1 does."""
+    if is_remote(argument):
+        return "=" not in argument.partition("://")[0]
+    return "=" not in argument or resolve_path(argument).exists()
 
 
 def _canonical(path: str) -> str:

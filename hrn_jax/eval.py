@@ -12,6 +12,7 @@ from hrn_jax.console import counting, log, results, run_command
 from hrn_jax.errors import UserError
 from hrn_jax.files import Path, resolve_path, write_json
 from hrn_jax.flags import add_cluster_flags, add_precision_flag, check_outputs
+from hrn_jax.formats.columns import COLUMNS_HELP
 from hrn_jax.formats.prediction_files import read_predictions
 from hrn_jax.formats.readers import read_cases
 from hrn_jax.reports.tables import print_scores
@@ -28,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error("--predictions goes with --cases, and loads no model")
     check_outputs([flags.json, flags.report], inputs=[flags.cases, flags.predictions])
     if flags.predictions:
-        cases, predictions = _labelled_cases(flags.cases), list(read_predictions(flags.predictions))
+        cases, predictions = _labelled_cases(flags.cases, flags.columns), list(read_predictions(flags.predictions))
         _report(cases, predictions, flags, multiljp=flags.labels == "multiljp")
     else:
         _evaluate_model(flags)
@@ -37,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 def _evaluate_model(flags: argparse.Namespace) -> None:
     workdir = Workdir(flags.workdir) if flags.workdir else newest_workdir()
     split = None if flags.cases else workdir.held_out_split(flags.split)
-    cases = _labelled_cases(workdir.cases(split) if split else flags.cases)
+    cases = _labelled_cases(workdir.cases(split) if split else flags.cases, flags.columns)
     first_level = set(Labels.of(cases).kinds) & set(FIRST_LEVEL)
     if flags.gold_first_level and not first_level:
         raise UserError("--gold_first_level needs cases that are labelled with relationships or circumstances.")
@@ -66,8 +67,8 @@ def _evaluate_model(flags: argparse.Namespace) -> None:
             log.warning("The run has not finished, so these predictions are not saved for `compare`.")
 
 
-def _labelled_cases(path: Path) -> list[Case]:
-    cases = list(read_cases(path))
+def _labelled_cases(path: Path, columns: str) -> list[Case]:
+    cases = list(read_cases(path, columns))
     if not set(Labels.of(cases).kinds) & set(OUTCOME_KINDS):
         raise UserError(
             f"{path} has no labels to score against. For unlabelled cases, use `python -m hrn_jax.predict`."
@@ -113,6 +114,7 @@ def _parser() -> argparse.ArgumentParser:
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--split", choices=["valid", "test"], help="default: test if the run has one")
     source.add_argument("--cases", type=resolve_path, metavar="FILE", help="labelled cases")
+    parser.add_argument("--columns", default="", metavar="fact=HEADER,...", help=COLUMNS_HELP)
     parser.add_argument("--predictions", type=resolve_path, metavar="FILE", help="score this file, from any system")
     parser.add_argument(
         "--labels",

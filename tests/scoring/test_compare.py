@@ -47,7 +47,9 @@ def make_run(tmp_path):
         config.seed, config.train = seed, dataclasses.replace(config.train, **{"batch_size": 8, **train})
         record = {"name": ablation or name, "dataset": dataset, "data": {"train": "a1"}, "steps": 5}
         record |= {"config": dataclasses.asdict(config), **({"commonest": commonest} if commonest else {})}
-        write_json(folder / "run.json", {"format_version": FORMAT_VERSION, **record})
+        write_json(
+            folder / "run.json", {"format_version": FORMAT_VERSION, "started_in_format": FORMAT_VERSION, **record}
+        )
         chain = dataclasses.asdict(config.chain.restricted_to(kinds))
         write_json(folder / "model.json", {"format_version": FORMAT_VERSION, "chain": chain})
         for split in splits:

@@ -24,7 +24,7 @@ ANSWERS = [answer_to(0, [charged("走私、贩卖、运输、制造毒品罪")])
 def workdir(tmp_path):
     workdir = Workdir(tmp_path / "run")
     record = {"name": "base", "dataset": "multiljp", "config": {}, "data": {}, "steps": 1}
-    write_json(workdir.run, {"format_version": FORMAT_VERSION, **record})
+    write_json(workdir.run, {"format_version": FORMAT_VERSION, "started_in_format": FORMAT_VERSION, **record})
     write_cases(workdir.cases("test"), CASES)
     return workdir
 
@@ -51,6 +51,14 @@ def test_a_model_keeps_its_label_rules_on_any_cases(model, tmp_path, monkeypatch
     write_cases(tmp_path / "cases.jsonl", CASES)
     eval.main(["--model=~/model", "--cases=~/cases.jsonl", "--json=~/scores.json", *flags])
     assert json.loads((tmp_path / "scores.json").read_bytes())["charges"]["accuracy"] == accuracy
+
+
+def test_a_table_with_its_own_headers_is_scored(tmp_path):
+    (tmp_path / "cases.csv").write_text("id,甲栏,乙栏,charges\n0,王某盗窃。,王某,盗窃罪\n", encoding="utf-8")
+    write_predictions(tmp_path / "theirs.jsonl", [answer_to(0, [charged("盗窃罪")])])
+    files = [f"--cases={tmp_path}/cases.csv", f"--predictions={tmp_path}/theirs.jsonl", f"--json={tmp_path}/out.json"]
+    eval.main([*files, "--columns=fact=甲栏,defendant=乙栏"])
+    assert json.loads((tmp_path / "out.json").read_bytes())["charges"]["accuracy"] == 1
 
 
 @pytest.mark.parametrize(("family", "kinds"), [("hrn", ("relationships", "charges")), ("linear", KINDS)])
