@@ -13,7 +13,8 @@ from hrn_jax.datasets.corpus import prepare_corpus
 from hrn_jax.datasets.splits import Splits
 from hrn_jax.datasets.synthetic import synthetic_cases
 from hrn_jax.errors import UserError
-from hrn_jax.formats.readers import Entry, make_case
+from hrn_jax.formats.entries import Entry
+from hrn_jax.formats.readers import make_case
 from hrn_jax.models.objective import Placement
 from tests.classifiers.law_files import write_law
 
@@ -28,7 +29,7 @@ def learner_for(family, folder, kinds=("articles", "charges", "term"), **train):
         return Defendant(defendant.name, Judgment(**kept))
 
     cases = [dataclasses.replace(case, defendants=tuple(map(keep, range(9), case.defendants))) for case in CASES]
-    corpus = prepare_corpus("cases", kinds, "cases.jsonl", lambda _: (Entry(1, case) for case in cases))
+    corpus = prepare_corpus("cases", kinds, "cases.jsonl", lambda: (Entry(1, case) for case in cases))
     config = Config()
     config.model.family, sizes = family, config.model.classifier
     sizes.max_tokens, sizes.min_word_count, sizes.embedding_size, sizes.hidden_size = 128, 1, 4, 8
