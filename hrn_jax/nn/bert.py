@@ -179,5 +179,4 @@ def _drop_elements(x: Array, dropout: Dropout) -> Array:  # [B, M, D]
     """BERT draws a mask for each token, where T5 shares one along the sequence."""
     if not dropout.rate:
         return x
-    seeds = dropout.at(jnp.arange(x.shape[1])[:, None]).seeds  # [M, B]
-    return Dropout(seeds.T.ravel(), dropout.rate).features(x.reshape(-1, 1, x.shape[2])).reshape(x.shape)
+    return dropout.split(x.shape[1]).features(x.reshape(-1, 1, x.shape[2])).reshape(x.shape)

@@ -13,7 +13,7 @@ from hrn_jax.files import Path
 from hrn_jax.nn.architecture import Execution
 from hrn_jax.nn.bert import Bert, BertConfig
 from hrn_jax.nn.params import param_shapes
-from hrn_jax.storage.hub import WEIGHT_FILES, check_has_file, find_file
+from hrn_jax.storage.hub import WEIGHT_FILES, check_has_file, find_file, find_optional_file
 from hrn_jax.storage.weight_files import HostParams, blaming, read_msgpack, read_safetensors
 
 # With any other value of these the weights would load, and give wrong states.
@@ -59,10 +59,8 @@ def read_config(source: str, layers: int | None = None) -> BertConfig:
 
 
 def read_wordpiece(source: str) -> WordPiece:
-    try:
-        settings = _read_json(find_file(source, ["tokenizer_config.json"]))
-    except UserError:
-        settings = {}
+    settings_path = find_optional_file(source, "tokenizer_config.json")
+    settings = _read_json(settings_path) if settings_path else {}
     # A special token may be saved as an object.
     entries = _entries_for(WordPieceConfig, settings).items()
     config = WordPieceConfig(**{key: value["content"] if isinstance(value, dict) else value for key, value in entries})

@@ -38,7 +38,8 @@ def test_a_prefix_old_norm_names_and_heads_change_nothing(folder):
             "bert." + name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): tensor
             for name, tensor in tensors.items()
         }
-        return renamed | dict.fromkeys(["cls.predictions.bias", "bert.pooler.dense.bias"], np.zeros(3, np.float32))
+        heads = dict.fromkeys(["cls.predictions.bias", "bert.pooler.dense.bias"], np.zeros(3, np.float32))
+        return renamed | heads | {"bert.embeddings.position_ids": np.arange(512)[None]}
 
     edit_tensors(folder, as_published)
     np.testing.assert_equal(read_weights(str(folder)), expected)
@@ -106,6 +107,13 @@ def test_case_follows_the_tokenizers_config_and_is_lowered_without_one(folder):
     assert read_wordpiece(str(folder)).encode("A") == (PIECES.index("[UNK]"),)
     (folder / "tokenizer_config.json").unlink()
     assert read_wordpiece(str(folder)).encode("A") == (PIECES.index("a"),)
+
+
+@pytest.mark.parametrize("name", ["tokenizer_config.json", "config.json"])
+def test_a_damaged_config_is_not_taken_for_the_defaults(folder, name):
+    (folder / name).write_text('{"do_lower')
+    with pytest.raises(UserError, match=f"/{name} is damaged"):
+        read_wordpiece(str(folder))
 
 
 def test_a_tokenizer_that_transformers_saved_has_the_same_vocabulary(folder):
