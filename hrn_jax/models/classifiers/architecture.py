@@ -1,14 +1,14 @@
 """What a baseline gives the shared code: a vocabulary, and a way to make its network and its first weights."""
 
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from flax import nnx
 
 from hrn_jax.config import Config
-from hrn_jax.hardware.devices import has_bfloat16
 from hrn_jax.models.classifiers.network import Heads, Network
 from hrn_jax.models.objective import ParamGroup
+from hrn_jax.nn.architecture import Execution
 
 
 class Tokens(NamedTuple):
@@ -43,22 +43,6 @@ class Vocabulary(Protocol):
         """`text` is a stretch of a fact between two mentions, and may be empty."""
 
 
-class Computation(NamedTuple):
-    """How a network computes. Its weights are float32 either way."""
-
-    dtype: str = "float32"
-    rematerialize: bool = False  # Set only where nothing else fits in memory.
-
-    @classmethod
-    def on(cls, device: Any, precision: str) -> Self:
-        return cls(precision if precision != "auto" else "bfloat16" if has_bfloat16(device) else "float32")
-
-    @property
-    def matmul_precision(self) -> str | None:
-        """Accelerators otherwise round the factors of a float32 product, to bfloat16 or TensorFloat-32."""
-        return "highest" if self.dtype == "float32" else None
-
-
 class Architecture(Protocol):
     """One baseline's sizes and vocabulary."""
 
@@ -69,10 +53,17 @@ class Architecture(Protocol):
     def kinds(self) -> tuple[str, ...]:
         """The label kinds that it can predict."""
 
+    @property
+    def max_tokens(self) -> int:
+        """The most that it reads for one defendant. It is stored as "max_tokens" in model.json."""
+
+    def execution(self, precision: str, device: Any) -> Execution:
+        """`precision` is auto, float32 or bfloat16."""
+
     def micro_batch_tokens(self, on_cpu: bool) -> int:
         """How many tokens a device does best to take at a time. Training halves it until a step fits."""
 
-    def network(self, heads: Heads, computation: Computation, rngs: nnx.Rngs) -> Network: ...
+    def network(self, heads: Heads, execution: Execution, rngs: nnx.Rngs) -> Network: ...
 
     def pretrained_params(self, config: Config, random: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The first weights that replace some of the `random` ones, by dotted name."""

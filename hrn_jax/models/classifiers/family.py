@@ -25,6 +25,8 @@ def _architectures(family: str) -> ModuleType:
     match family:
         case "topjudge" | "mpbfn" | "ladan" | "neurjudge" | "mamd":
             return importlib.import_module("hrn_jax.models.classifiers.word_models")
+        case "bert" | "lawformer":
+            return importlib.import_module("hrn_jax.models.classifiers.transformer")
     raise ValueError(f"{family} is not a classifier.")
 
 
@@ -41,7 +43,6 @@ def make_learner(config: Config, splits: Splits, dataset: str, resumed: Classifi
         dataset=dataset,
         labels=corpus.labels,
         architecture=architecture,
-        max_tokens=config.model.classifier.max_tokens,
         kinds=kinds,
         multi_label=examples.multi_label,
         median_months=examples.median_months,

@@ -15,11 +15,11 @@ from hrn_jax.cases.prediction import DefendantPrediction, Prediction, TermOfClas
 from hrn_jax.hardware.devices import is_cpu
 from hrn_jax.hardware.sharding import BY_DEVICE, REPLICATED, make_mesh
 from hrn_jax.models.classifiers.alternatives import label_alternatives, term_alternatives
-from hrn_jax.models.classifiers.architecture import Computation
 from hrn_jax.models.classifiers.features import Row, TokenizedCase, row_for, stack_rows, tokenize_case
 from hrn_jax.models.classifiers.network import Inputs, Outputs
 from hrn_jax.models.hrn.chain_state import NEVER_NAMED
 from hrn_jax.models.seam import Params
+from hrn_jax.nn.architecture import Execution
 from hrn_jax.nn.dropout import no_dropout
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class Classifier:
     def __init__(self, spec: "ClassifierSpec", params: Params, precision: str) -> None:
         self._spec, self._params = spec, params
         device = jax.local_devices()[0]
-        self._encode_labels, self._score = _programs(spec, Computation.on(device, precision))
+        self._encode_labels, self._score = _programs(spec, spec.architecture.execution(precision, device))
         self._lengths = [*(length for length in _LENGTHS if length < spec.max_tokens), spec.max_tokens]
         self._tokens = spec.architecture.micro_batch_tokens(is_cpu(device))
         self._most_rows = _MOST_ROWS["cpu" if is_cpu(device) else "accelerator"]
@@ -127,16 +127,16 @@ class Classifier:
 
 
 @functools.lru_cache(maxsize=4)  # Every validation binds new weights to the same spec.
-def _programs(spec: "ClassifierSpec", computation: Computation) -> tuple[Any, Any]:
+def _programs(spec: "ClassifierSpec", execution: Execution) -> tuple[Any, Any]:
     mesh = make_mesh(jax.local_devices())
 
     def encode_labels(params: Params) -> Any:
-        with jax.default_matmul_precision(computation.matmul_precision):
-            return spec.network(params, computation).encode_labels()
+        with jax.default_matmul_precision(execution.matmul_precision):
+            return spec.network(params, execution).encode_labels()
 
     @jax.shard_map(mesh=mesh, in_specs=(REPLICATED, REPLICATED, BY_DEVICE), out_specs=BY_DEVICE, check_vma=False)
     def score(params: Params, labels: Any, inputs: Inputs) -> Outputs:
-        with jax.default_matmul_precision(computation.matmul_precision):
-            return spec.network(params, computation)(inputs, labels, no_dropout())
+        with jax.default_matmul_precision(execution.matmul_precision):
+            return spec.network(params, execution)(inputs, labels, no_dropout())
 
     return jax.jit(encode_labels), jax.jit(score)

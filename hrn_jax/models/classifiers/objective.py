@@ -19,7 +19,6 @@ from jax import Array
 
 from hrn_jax.config import Config
 from hrn_jax.hardware.devices import is_cpu
-from hrn_jax.models.classifiers.architecture import Computation
 from hrn_jax.models.classifiers.examples import Examples
 from hrn_jax.models.classifiers.features import Row, row_for, stack_rows
 from hrn_jax.models.classifiers.network import NOT_A_NUMBER, Inputs, Targets
@@ -27,6 +26,7 @@ from hrn_jax.models.classifiers.spec import ClassifierSpec
 from hrn_jax.models.objective import LocalBatch, Placement, Sums
 from hrn_jax.models.sampler import Sampler
 from hrn_jax.models.seam import Params
+from hrn_jax.nn.architecture import Execution
 from hrn_jax.nn.dropout import Dropout
 
 _LENGTH_QUANTILES = (0.35, 0.75, 1.0)  # Each length costs a compilation of the network.
@@ -55,7 +55,7 @@ class ClassifierObjective:
     config: Config
     examples: Examples
     sampler: Sampler
-    computation: Computation
+    execution: Execution
     micro_batches: int  # On each device,
     rows: int  # of this many rows each.
 
@@ -65,7 +65,7 @@ class ClassifierObjective:
 
     @property
     def matmul_precision(self) -> str | None:
-        return self.computation.matmul_precision
+        return self.execution.matmul_precision
 
     @functools.cached_property
     def lengths(self) -> list[int]:
@@ -74,13 +74,11 @@ class ClassifierObjective:
 
     def describe(self) -> str:
         shapes = ", ".join(f"{self.rows}×{length}" for length in self.lengths)
-        return (
-            f"{self.computation.dtype}, micro-batches of {shapes}{', rematerialized' * self.computation.rematerialize}"
-        )
+        return f"{self.execution.dtype}, micro-batches of {shapes}{', rematerialized' * self.execution.rematerialize}"
 
     def accumulate(self, params: Params, batch: Batch) -> Sums:
         """The labels are encoded once, and all micro-batches' gradient goes back through them together."""
-        assemble = functools.partial(self.spec.network, computation=self.computation)
+        assemble = functools.partial(self.spec.network, execution=self.execution)
         labels, through_labels = jax.vjp(lambda params: assemble(params).encode_labels(), params)
 
         def loss_at(length: int, params: Params, labels: Any, rows: Batch) -> tuple[Array, Array]:
@@ -152,15 +150,15 @@ def objectives(
     """The same update in ever less memory."""
     share = math.ceil(config.train.batch_size / device_count)
     tokens = config.train.micro_batch_tokens or spec.architecture.micro_batch_tokens(is_cpu(device))
-    computation = Computation.on(device, config.model.precision)
+    execution = spec.architecture.execution(config.model.precision, device)
     objective = functools.partial(ClassifierObjective, spec=spec, config=config, examples=examples, sampler=sampler)
     most_rows = max(1, tokens // _padded_lengths(spec, examples)[-1])
     while most_rows:
         micro_batches = math.ceil(share / most_rows)
         rows = math.ceil(share / micro_batches)
-        yield objective(computation=computation, micro_batches=micro_batches, rows=rows)
+        yield objective(execution=execution, micro_batches=micro_batches, rows=rows)
         most_rows = rows // 2
-    yield objective(computation=computation._replace(rematerialize=True), micro_batches=share, rows=1)
+    yield objective(execution=dataclasses.replace(execution, rematerialize=True), micro_batches=share, rows=1)
 
 
 def _padded_lengths(spec: ClassifierSpec, examples: Examples) -> list[int]:

@@ -9,10 +9,11 @@ from flax import nnx
 
 from hrn_jax.cases.labels import Labels
 from hrn_jax.cases.terms import TERM_CLASSES
-from hrn_jax.models.classifiers.architecture import Architecture, Computation
+from hrn_jax.models.classifiers.architecture import Architecture
 from hrn_jax.models.classifiers.model import Classifier
 from hrn_jax.models.classifiers.network import Head, Heads, Network
 from hrn_jax.models.seam import Model, Params, ParamShapes
+from hrn_jax.nn.architecture import Execution
 from hrn_jax.nn.params import assemble, named_params, param_shapes
 
 
@@ -24,10 +25,13 @@ class ClassifierSpec:
     dataset: str
     labels: Labels
     architecture: Architecture
-    max_tokens: int
     kinds: tuple[str, ...]
     multi_label: tuple[str, ...]  # The kinds of which some training defendant has several.
     median_months: tuple[int | None, ...]  # Of the training terms in each class.
+
+    @property
+    def max_tokens(self) -> int:
+        return self.architecture.max_tokens
 
     @property
     def heads(self) -> Heads:
@@ -50,7 +54,6 @@ class ClassifierSpec:
             dataset=saved["dataset"],
             labels=Labels.from_json(saved["labels"]),
             architecture=architecture,
-            max_tokens=saved["max_tokens"],
             kinds=tuple(saved["kinds"]),
             multi_label=tuple(saved["multi_label"]),
             median_months=tuple(saved["median_months"]),
@@ -63,16 +66,16 @@ class ClassifierSpec:
         return self.architecture.describe() | {"Reads": f"up to {self.max_tokens:,} tokens for each defendant"}
 
     def param_shapes(self) -> ParamShapes:
-        return param_shapes(self._build, Computation())
+        return param_shapes(self._build, Execution())
 
     def random_params(self, seed: int) -> dict[str, np.ndarray]:
-        return jax.device_get(jax.jit(lambda seed: named_params(self._build(Computation(), seed)))(seed))
+        return jax.device_get(jax.jit(lambda seed: named_params(self._build(Execution(), seed)))(seed))
 
-    def network(self, params: Params, computation: Computation) -> Network:
-        return assemble(params, self._build, computation)
+    def network(self, params: Params, execution: Execution) -> Network:
+        return assemble(params, self._build, execution)
 
     def bind(self, params: Params, precision: str) -> Model:
         return Classifier(self, params, precision)
 
-    def _build(self, computation: Computation, seed: int = 0) -> Network:
-        return self.architecture.network(self.heads, computation, nnx.Rngs(jax.random.key(seed)))
+    def _build(self, execution: Execution, seed: int = 0) -> Network:
+        return self.architecture.network(self.heads, execution, nnx.Rngs(jax.random.key(seed)))

@@ -14,7 +14,7 @@ from hrn_jax.datasets.corpus import Corpus
 from hrn_jax.datasets.law import read_definitions, read_statutes
 from hrn_jax.errors import UserError
 from hrn_jax.files import Path
-from hrn_jax.models.classifiers.architecture import Computation
+from hrn_jax.hardware.devices import has_bfloat16
 from hrn_jax.models.classifiers.label_texts import LabelTexts, encode_texts, find_texts
 from hrn_jax.models.classifiers.ladan import LADAN
 from hrn_jax.models.classifiers.layers import Sizes
@@ -26,6 +26,7 @@ from hrn_jax.models.classifiers.topjudge import TopJudge
 from hrn_jax.models.classifiers.word_vectors import with_word_vectors
 from hrn_jax.models.classifiers.words import WordVocabulary, build_vocabulary
 from hrn_jax.models.objective import ParamGroup
+from hrn_jax.nn.architecture import Execution
 
 WORDS_FILE = "words.safetensors"
 _EMBEDDING = "embedding.embedding"
@@ -59,15 +60,19 @@ class WordArchitecture:
     embedding_size: int
     hidden_size: int
     texts: Mapping[str, LabelTexts]  # By label kind.
+    max_tokens: int
 
     @property
     def kinds(self) -> tuple[str, ...]:
         return ("charges",) if self.family == "mamd" else OUTCOME_KINDS
 
+    def execution(self, precision: str, device: Any) -> Execution:
+        return Execution(dtype=precision if precision != "auto" else "bfloat16" if has_bfloat16(device) else "float32")
+
     def micro_batch_tokens(self, on_cpu: bool) -> int:
         return 4096 if on_cpu else 2**19  # A recurrence keeps an accelerator busy only with many rows.
 
-    def network(self, heads: Heads, computation: Computation, rngs: nnx.Rngs) -> Network:
+    def network(self, heads: Heads, execution: Execution, rngs: nnx.Rngs) -> Network:
         sizes = Sizes(self.vocabulary.size, self.embedding_size, self.hidden_size)
         return _NETWORKS[self.family](sizes, heads, rngs, **({"texts": self.texts} if self.texts else {}))
 
@@ -100,7 +105,9 @@ def new_architecture(config: Config, corpus: Corpus) -> WordArchitecture:
     texts = _label_texts(config, corpus)
     vocabulary = build_vocabulary(corpus, settings.min_word_count, [text for own in texts.values() for text in own])
     encoded = {kind: encode_texts(own, vocabulary, **_GRAPHS[family][kind]._asdict()) for kind, own in texts.items()}
-    return WordArchitecture(family, vocabulary, settings.embedding_size, settings.hidden_size, encoded)
+    return WordArchitecture(
+        family, vocabulary, settings.embedding_size, settings.hidden_size, encoded, settings.max_tokens
+    )
 
 
 def load_architecture(saved: dict[str, Any], folder: Path) -> WordArchitecture:
@@ -110,7 +117,9 @@ def load_architecture(saved: dict[str, Any], folder: Path) -> WordArchitecture:
         for kind in own["texts"]
     }
     vocabulary = WordVocabulary(arrays["checksums"])
-    return WordArchitecture(saved["family"], vocabulary, own["embedding_size"], own["hidden_size"], texts)
+    return WordArchitecture(
+        saved["family"], vocabulary, own["embedding_size"], own["hidden_size"], texts, saved["max_tokens"]
+    )
 
 
 def _label_texts(config: Config, corpus: Corpus) -> dict[str, list[str]]:
