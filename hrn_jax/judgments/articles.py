@@ -4,12 +4,14 @@ import functools
 import re
 from collections.abc import Collection, Iterable
 
-from hrn_jax.errors import UserError
 from hrn_jax.formats.fields import read_articles
 from hrn_jax.judgments.charge_articles import ARTICLES_OF_CHARGES
 
-_NUMBER = r"[\d零〇一二两三四五六七八九十百]+"
-_CITATION = re.compile(f"《(?P<law>[^《》]*)》|(?<!条)第?(?P<article>{_NUMBER}条(?:之[一二三四五六])?)")
+_DIGIT = "[一二三四五六七八九]"
+_NUMBER = rf"(?:\d{{1,3}}|(?:{_DIGIT}百)?{_DIGIT}?十{_DIGIT}?|{_DIGIT}百(?:[零〇]{_DIGIT})?|{_DIGIT})"
+_CITATION = re.compile(
+    rf"《(?P<law>[^《》]*)》|(?<![\d零〇十百])(?<!{_DIGIT})(?P<article>{_NUMBER}条(?:之[一二三四五六])?)"
+)
 _CRIMINAL_LAW = re.compile("(?!.*(?:关于|解释|修正案)).*刑法(?:（.*）)?")
 _SPECIFIC_PROVISIONS = range(102, 452)
 # These define a word, set a penalty or point to another article, and name no offence of their own.
@@ -47,10 +49,7 @@ def articles_of_charges(charges: Iterable[str], cited: Collection[str]) -> dict[
 
 @functools.lru_cache(maxsize=2048)
 def _article(words: str) -> tuple[str, ...]:
-    try:
-        return read_articles(words) or ()
-    except UserError:  # A misprint, such as 第二百百条.
-        return ()
+    return read_articles(words) or ()
 
 
 @functools.lru_cache(maxsize=2048)

@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 
 from hrn_jax.cases.case import CIRCUMSTANCES
+from hrn_jax.judgments.marks import marked
 from hrn_jax.judgments.subjects import Subjects
 
 _CIRCUMSTANCE = re.compile(
@@ -41,7 +42,7 @@ _PLEA = re.compile(
     r"""
     辩称|辩解|辩护(?!人[^，]{0,8}$)|提出|所提|所称|主张|请求
     | (?:辩护人|辩护律师|公诉机关|公诉人|检察院|检察机关)[^，]{0,24}
-        (?:认为|关于|认定|指控|建议|称|以)                          # 公诉机关认为王某系从犯
+        (?:认为|关于|认定|建议|称|以|指控[^，]*(?:[系是属]|具有))    # 公诉机关认为王某系从犯
     | ^(?:关于|对于|至于|针对)[^。]*(?:意见|问题|是否) | 的(?:意见|观点|理由)
     """,
     re.VERBOSE,
@@ -60,49 +61,68 @@ _ABOUT_OTHER_PLEAS = re.compile("其[他余它][^，]{0,12}(?:意见|辩解)")
 _CLAUSE = re.compile("[^，；。：\n]+")
 _STATUTE = re.compile(
     r"""
-    《[^《》]*》 | (?<=[条款项])(?:的?规定)?[，：]?(?:“[^“”]*”|[［【（\[][^，。]{1,20}?[］】）\]])   # 第六十七条［自首］
+    《[^《》]*》
+    | (?<=[条款项])(?:的?规定)?[，：]?(?:“[^“”]*”|[［【（\[][^，。]{1,20}?[］】）\]])  # 第67条［自首］
     | 对于(?:自首|未遂|从犯|累犯)的?犯(?:罪分子)?
     """,
     re.VERBOSE,
 )
+_ARTICLES = {
+    "从犯": re.compile("第(?:二十七|27)条"),
+    "犯罪未遂": re.compile("第(?:二十三|23)条"),
+    "自首": re.compile("第(?:六十七|67)条(?!第?[三3]款)"),
+    "坦白": re.compile("第(?:六十七|67)条(?:第?一款?[、，及和])?第?[三3]款"),
+    "立功": re.compile("第(?:六十八|68)条"),
+    "累犯": re.compile("第(?:六十五|65)条"),
+}
 _IMPLIED_DENIALS = {"从犯": re.compile("(?<![不非])(?:[系是属]|认定为)(?:本案的?)?主犯"), "坦白": re.compile("翻供")}
 
-Finding = tuple[str, str]  # A name and a circumstance.
+Finding = tuple[int, str]  # A defendant and a circumstance.
 
 
-def circumstances_in(reasoning: str, names: Sequence[str]) -> dict[str, tuple[str, ...] | None]:
-    """None for a defendant who may or may not be among those that the court means."""
-    reader = _Reader(names)
-    for sentence in re.split("[。\n]", _STATUTE.sub("", reasoning)):
-        reader.read(sentence)
+def circumstances_in(reasoning: str, body: str, names: Sequence[str]) -> list[tuple[str, ...] | None]:
+    """None for a defendant who may or may not be among those that the court means.
+
+    A summary judgment may only cite a circumstance's article. The `body` before the reasoning then says whose it is.
+    """
+    reader = _Reader(reasoning, names)
     accepted = reader.stated | ((reader.implied | reader.granted) - reader.denied)
-    labels: dict[str, tuple[str, ...] | None] = {}
-    for name in names:
-        own = [label for label in CIRCUMSTANCES if (name, label) in accepted]
+    weighed = {label for _, label in accepted | reader.denied | reader.claimed | reader.doubtful}
+    weighed |= {"坦白"} if "自首" in weighed else set()
+    if only_cited := {label for label, article in _ARTICLES.items() if article.search(reasoning)} - weighed:
+        earlier = _Reader(body, names)
+        said = (earlier.stated | earlier.implied | earlier.claimed) - earlier.denied
+        accepted |= {(defendant, label) for defendant, label in said if label in only_cited}
+    labels: list[tuple[str, ...] | None] = []
+    for defendant in range(len(names)):
+        own = [label for label in CIRCUMSTANCES if (defendant, label) in accepted]
         if "自首" in own and "坦白" in own:  # Surrender includes confession.
             own.remove("坦白")
-        doubtful = any(whom == name and label not in own for whom, label in reader.doubtful)
-        labels[name] = None if doubtful else tuple(own)
+        doubtful = any(whom == defendant and label not in own for whom, label in reader.doubtful)
+        labels.append(None if doubtful else tuple(own))
     return labels
 
 
 class _Reader:
-    """What the court has said so far."""
+    """What a text says of each defendant's circumstances."""
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, text: str, names: Sequence[str]) -> None:
         self.stated: set[Finding] = set()  # By the circumstance's name: 系从犯
         self.implied: set[Finding] = set()  # By its definition: 起次要作用
         self.granted: set[Finding] = set()  # By accepting a plea.
+        self.claimed: set[Finding] = set()  # By a party, whatever the answer.
         self.denied: set[Finding] = set()
         self.doubtful: set[Finding] = set()
         self._pleaded: set[Finding] = set()
-        self._subjects = Subjects(names)
+        self._subjects = Subjects(len(names))
+        for sentence in re.split("[。\n]", _STATUTE.sub("", marked(text, names))):
+            self._read(sentence)
 
-    def read(self, sentence: str) -> None:
+    def _read(self, sentence: str) -> None:
         in_plea = bool(self._pleaded and re.match(r"（?[\d一二三四五六七八九]+[、.）]", sentence))
         answered = False
         for clause in _CLAUSE.findall(sentence):
-            if _PLEA.search(clause) and not clause.startswith(("经查", "本院认为")):
+            if _PLEA.search(clause) and not re.search("^经查|^本院认为|虽|尽管", clause):
                 if not in_plea and _CIRCUMSTANCE.search(sentence) and not answered:
                     self._pleaded = set()
                 in_plea = True
@@ -119,10 +139,13 @@ class _Reader:
             self._subjects.read(clause, start, found.start())
             start = found.end()
             label = _LABELS[str(found.lastgroup)]
-            findings = {(name, label) for name in self._subjects.names}
+            findings = {(defendant, label) for defendant in self._subjects.defendants}
+            is_negated = _DENIED_BEFORE.search(clause, max(found.start() - 30, 0), found.start())
             if in_plea:
-                self._pleaded |= findings if not _DENIED_BEFORE.search(clause, 0, found.start()) else set()
-            elif _DENIED_BEFORE.search(clause, 0, found.start()) or _DENIED_AFTER.match(clause, found.end()):
+                if not is_negated:
+                    self._pleaded |= findings
+                    self.claimed |= findings
+            elif is_negated or _DENIED_AFTER.match(clause, found.end()):
                 self.denied |= findings
             elif not self._subjects.certain:
                 self.doubtful |= findings
@@ -131,7 +154,7 @@ class _Reader:
         self._subjects.read(clause, start, len(clause))
         for label, denial in _IMPLIED_DENIALS.items():
             if not in_plea and denial.search(clause):
-                self.denied |= {(name, label) for name in self._subjects.names}
+                self.denied |= {(defendant, label) for defendant in self._subjects.defendants}
 
     def _answer(self, clause: str) -> None:
         if not _REJECTED.search(clause) and not _ABOUT_OTHER_PLEAS.search(clause) and "部分" not in clause:

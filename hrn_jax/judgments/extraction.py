@@ -8,9 +8,9 @@ from hrn_jax.formats.validation import Names, valid_fact
 from hrn_jax.judgments.articles import articles_of_charges, cited_articles
 from hrn_jax.judgments.circumstances import circumstances_in
 from hrn_jax.judgments.facts import fact_of
-from hrn_jax.judgments.narrative import voices
+from hrn_jax.judgments.narrative import Voice, voices
 from hrn_jax.judgments.parties import Party, parties_in
-from hrn_jax.judgments.passages import joined
+from hrn_jax.judgments.passages import Passage, joined
 from hrn_jax.judgments.sections import Sections, sections_of
 from hrn_jax.judgments.verdicts import sentences_in
 
@@ -25,16 +25,13 @@ def extract_case(document: str, id: str | int = 0) -> Case:
     told = list(voices(sections.body))
     fact = valid_fact(fact_of(told, parties))
     reasoning = joined(sections.reasoning).text
-    circumstances = circumstances_in(reasoning, names)
-    charges = {charge for sentence in sentences.values() for charge in sentence.charges}
-    articles = articles_of_charges(charges, cited_articles(reasoning))
-
-    def judgment(name: str) -> Judgment:
-        charges, term = sentences[name]
+    circumstances = circumstances_in(reasoning, _without_the_defence(told), names)
+    articles = articles_of_charges({one for charges, _ in sentences for one in charges}, cited_articles(reasoning))
+    defendants = []
+    for party, (charges, term), accepted in zip(parties, sentences, circumstances, strict=True):
         own = tuple(dict.fromkeys(articles[charge] for charge in charges)) if set(charges) <= set(articles) else None
-        return Judgment(circumstances[name], own, charges, term)
-
-    return Case(id, fact, tuple(Defendant(party.name.own, judgment(party.name.text)) for party in parties))
+        defendants.append(Defendant(party.name.own, Judgment(accepted, own, charges, term)))
+    return Case(id, fact, tuple(defendants))
 
 
 def _check_sort(sections: Sections) -> None:
@@ -50,6 +47,15 @@ def _check_sort(sections: Sections) -> None:
         raise UserError("a ruling or a notice, not a judgment")
     if not sections.verdict:
         raise UserError("no verdict (判决如下) was found")
+
+
+def _without_the_defence(told: Sequence[tuple[Voice, Passage]]) -> str:
+    """The findings and the prosecutor's opinion, which may share a sentence with the list of evidence."""
+    return "".join(
+        sentence.text
+        for voice, sentence in told
+        if "辩" not in sentence.text.replace("供述和辩解", "") and (voice != Voice.EVIDENCE or "认为" in sentence.text)
+    )
 
 
 def _distinct(parties: Sequence[Party]) -> Sequence[Party]:

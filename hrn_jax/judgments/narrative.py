@@ -94,8 +94,7 @@ def voices(body: Sequence[Passage], *, starts_with_story: bool = False) -> Itera
             voice = story
         if voice in STORIES or voice == Voice.ARGUMENT:
             voice = _interruption(sentence.text) or voice
-        if voice in STORIES:
-            counts.see(sentence.text)
+        counts.see(sentence.text, in_story=voice in STORIES)
         closed = bool(_CLOSES_EVIDENCE.search(sentence.text[-24:]))
         yield voice, sentence
 
@@ -114,18 +113,18 @@ def _interruption(text: str) -> Voice | None:
 
 
 class _Counts:
-    """The numbering of a story's counts, by style: after 一、 and its evidence, the story goes on at 二、."""
+    """The last number of each style, in a story and out of it: after 一、 and its evidence, it goes on at 二、."""
 
     def __init__(self) -> None:
-        self._last: dict[str, int] = {}
+        self._last: dict[tuple[str, bool], int] = {}
 
-    def see(self, text: str) -> None:
+    def see(self, text: str, *, in_story: bool) -> None:
         if numbered := _style_and_number(text):
-            self._last[numbered[0]] = numbered[1]
+            self._last[numbered[0], in_story] = numbered[1]
 
-    def is_next(self, text: str) -> bool:
+    def is_next(self, text: str, *, in_story: bool) -> bool:
         numbered = _style_and_number(text)
-        return numbered is not None and self._last.get(numbered[0]) == numbered[1] - 1
+        return numbered is not None and self._last.get((numbered[0], in_story)) == numbered[1] - 1
 
 
 def _style_and_number(text: str) -> tuple[str, int] | None:
@@ -147,11 +146,15 @@ def _resumes(text: str, counts: _Counts, closed: bool) -> bool:
     if not (numbering or closed):
         return False
     rest = text[numbering.end() :] if numbering else text
-    is_next = counts.is_next(text)
+    is_next = counts.is_next(text, in_story=True)
     if is_next and not re.match(r"（?\d", text) and re.match(DATE, rest):  # No evidence starts 二、2016年…
         return True
     if _SPEAKS_OF_EVIDENCE.search(text):
         return False
+    if is_next and counts.is_next(text, in_story=False):  # It may as well be the next piece of evidence.
+        return bool(_AFTER_THE_EVIDENCE.match(rest) and "被告人" in rest) or bool(
+            re.search("(?:罪|事实)[。：\n]$", rest)
+        )
     if is_next:
         return bool(_NEW_COUNT.search(rest[:60]))
     return closed and bool(_AFTER_THE_EVIDENCE.match(rest))

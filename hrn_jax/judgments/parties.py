@@ -73,9 +73,10 @@ def _runs(sentence: Passage) -> Iterator[list[Passage]]:
     is_this_case, before = False, ""
     for clause in sentence.replace(_PRIVATE_ASIDE).split_after(CLAUSE_END):
         text = clause.text
-        is_this_case = bool(re.search("本案|涉嫌", text)) or (is_this_case and not _OFFENCE.search(text))
         is_a_date = _ONLY_A_DATE.fullmatch(text) and not re.search("[男女族]，", before)  # And not of birth.
-        is_a_part = is_a_date or _OFFENCE.search(text) or (run and _PART_OF_A_RECORD.search(text))
+        is_new = _OFFENCE.search(text) or (is_a_date and before.endswith("；"))
+        is_this_case = bool(re.search("本案|涉嫌", text)) or (is_this_case and not is_new)
+        is_a_part = is_new or is_a_date or (run and _PART_OF_A_RECORD.search(text))
         belongs = PUNISHED.search(text) or (is_a_part and not _THIS_CASE.search(text))
         if belongs and not (is_this_case or PERSONAL.search(text) or re.search("现[在于]", text)):
             run.append(clause)

@@ -80,4 +80,4 @@ def _gap(before: str, after: str) -> str:
         return ""
     if _STARTS_A_LINE.match(after) or _HEADING.fullmatch(before):
         return "\n"
-    return " " if (before[-1] + after[0]).isascii() and (before[-1] + after[0]).isalnum() else ""
+    return " " if re.fullmatch("[A-Za-z]{2}", before[-1] + after[0]) else ""

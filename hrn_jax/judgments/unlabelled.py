@@ -1,17 +1,19 @@
 """The case to predict, from an indictment, a judgment or a bare fact."""
 
+import re
 from collections.abc import Sequence
 
 from hrn_jax.cases.case import Case
 from hrn_jax.errors import UserError
 from hrn_jax.files import PathLike
 from hrn_jax.formats.readers import make_case
+from hrn_jax.formats.validation import valid_fact
 from hrn_jax.judgments.accused import accused_in
 from hrn_jax.judgments.containers import read_text
 from hrn_jax.judgments.facts import fact_of
-from hrn_jax.judgments.narrative import STORIES, voices
+from hrn_jax.judgments.narrative import Voice, voices
 from hrn_jax.judgments.parties import parties_in
-from hrn_jax.judgments.passages import Passage
+from hrn_jax.judgments.passages import Passage, joined
 from hrn_jax.judgments.sections import sections_of
 
 
@@ -26,18 +28,17 @@ def read_unlabelled_case(path: PathLike, names: Sequence[str] | None = None) -> 
 
 def unlabelled_case(text: str, names: Sequence[str] | None = None) -> Case:
     """A document is cut to its fact, as `extract` cuts it. A bare fact is kept whole."""
-    sections = sections_of(text)
-    parties = parties_in(sections.header)
-    told = list(voices(sections.body, starts_with_story=not sections.header))
-    has_header = (
-        bool(sections.header) and bool(sections.title or parties) and any(voice in STORIES for voice, _ in told)
-    )
+    sections = sections_of(valid_fact(text))
     if sections.title and sections.verdict and not sections.is_criminal:
         raise UserError("this is a civil or administrative case, not a criminal one")
-    fact = fact_of(told, parties) if has_header or sections.reasoning else text.strip()
-    if not names and fact:
-        names = [party.name.own for party in parties] or _named_in(fact)
-    return make_case(fact, names or [])
+    told = list(voices(sections.body, starts_with_story=not sections.header))
+    has_particulars = re.search("，[男女][，。]|公诉机关|检察院", joined(sections.header).text)
+    has_a_story = any(voice in (Voice.ACCUSATION, Voice.FINDINGS) for voice, _ in told)
+    if not (sections.reasoning or (has_particulars and (sections.title or has_a_story))):
+        return make_case(text.strip(), names or _named_in(text))
+    parties = parties_in(sections.header)
+    fact = fact_of(told, parties)
+    return make_case(fact, names or [party.name.own for party in parties] or _named_in(fact))
 
 
 def _named_in(fact: str) -> list[str]:

@@ -8,13 +8,19 @@ from hrn_jax.cases.terms import Term
 from hrn_jax.cases.written_terms import read_term
 from hrn_jax.errors import UserError
 from hrn_jax.formats.fields import read_charges
+from hrn_jax.judgments.marks import DEFENDANTS, defendants_in, marked
 
 _ASIDE = re.compile("（(?!边）)[^（）]*）|“[^“”]*”")  # 偷越国（边）境罪 keeps its brackets.
 _ACQUITTAL = re.compile("(?:被告人|宣告)[^，。；]{0,24}(?:无罪|不负刑事责任)")
-_ANYONE = "(?:被告人|被告单位|被告)：?[^，。；：]{2,40}?"
-_COMMITS = "，?[均各]?(?=犯(?!罪(?![^，。]{2,20}罪，?判处)))"
+_CONVICTED = re.compile(
+    rf"""
+    (?: (?:被告人：?)?(?P<listed>{DEFENDANTS})                  # 被告人王某、李某
+      | 被告(?:人|单位)?：?[^，。；：]{{2,40}}?                  # A company, or a person whom the header lacks.
+    )，?[均各]?(?=犯(?!罪(?![^，。]{{2,20}}罪，?判处)))          # 犯盗窃罪, but not 犯罪所得
+    """,
+    re.VERBOSE,
+)
 _PERSON = re.compile("被告人：?(?!.*(?:公司|厂|的|所))\\w{2,4}")
-_MISMATCH = "the header and the verdict do not name the same defendants"
 _CHARGES = re.compile(
     r"""
     (?:犯有?|构成|(?<=[；，。]))
@@ -40,24 +46,19 @@ class Sentence(NamedTuple):
     term: Term | None  # None if it cannot be read.
 
 
-def sentences_in(verdict: str, names: Sequence[str]) -> dict[str, Sentence]:
+def sentences_in(verdict: str, names: Sequence[str]) -> list[Sentence]:
     """Raises a UserError unless the verdict convicts just these people."""
-    verdict = _SENTENCE_DATES.sub("", _ASIDE.sub("", _ASIDE.sub("", verdict)))
+    verdict = _SENTENCE_DATES.sub("", _ASIDE.sub("", _ASIDE.sub("", marked(verdict, names))))
     if _ACQUITTAL.search(verdict):
         raise UserError("a defendant is acquitted")
-    name = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-    listed = f"(?:被告人：?)?(?P<names>(?:(?:{name})(?:[、和及与](?:被告人)?)?)+)"
-    convicted = re.compile(f"(?:{listed}|{_ANYONE}){_COMMITS}")
-    starts = [found for found in convicted.finditer(verdict) if not _is_quoted(verdict, found.start())]
-    if any(not found["names"] and _PERSON.fullmatch(found[0]) for found in starts):
-        raise UserError(_MISMATCH)
-    words: dict[str, str] = {}
+    starts = [found for found in _CONVICTED.finditer(verdict) if not _is_quoted(verdict, found.start())]
+    words = [""] * len(names)
     for found, end in zip(starts, [*(start.start() for start in starts[1:]), len(verdict)], strict=False):
-        for named in re.findall(name, found["names"] or ""):
-            words[named] = words.get(named, "") + verdict[found.end() : end]
-    sentences = {named: Sentence(charges, _term(said)) for named, said in words.items() if (charges := _charges(said))}
-    if len(sentences) < len(names):
-        raise UserError(_MISMATCH)
+        for defendant in defendants_in(found["listed"] or ""):
+            words[defendant] += verdict[found.end() : end]
+    sentences = [Sentence(_charges(said), _term(said)) for said in words]
+    if any(_PERSON.fullmatch(found[0]) for found in starts) or not all(sentence.charges for sentence in sentences):
+        raise UserError("the header and the verdict do not name the same defendants")
     return sentences
 
 
@@ -69,9 +70,9 @@ def _is_quoted(verdict: str, start: int) -> bool:
 
 def _charges(said: str) -> tuple[str, ...]:
     charges = []
-    for found in _CHARGES.finditer(said):
-        clause = re.split("[。；]|(?<!即)，(?=犯)", said[: found.end()])[-1]
-        if not _EARLIER_CASE.search(clause) and not _COMBINED.search(said, 0, found.start()):
+    for found in _CHARGES.finditer(_COMBINED.split(said)[0]):
+        clause = re.split("[。；]|(?<!即)，(?=犯)", said[max(found.start() - 120, 0) : found.end()])[-1]
+        if not _EARLIER_CASE.search(clause):
             charges += re.split(
                 "(?<=[^犯]罪)[、和及与]犯?", re.sub("^(?:.*[^侵罪]犯|犯)(?!罪)|^罪", "", found["charges"])
             )
