@@ -1,10 +1,8 @@
 """Multi-defendant legal judgment prediction. `hrn-jax COMMAND ...` is the same as `python -m hrn_jax.COMMAND ...`."""
 
 import argparse
-import importlib
+import runpy
 import sys
-
-from hrn_jax.console import run_command
 
 COMMANDS = {
     "extract": "turn whole judgments into labelled cases",
@@ -25,9 +23,8 @@ def main() -> None:
     for name, purpose in COMMANDS.items():
         commands.add_parser(name, help=purpose)
     command = parser.parse_args(sys.argv[1:2] or ["--help"]).command
-    module = importlib.import_module(f"hrn_jax.{command}")
-    sys.argv = [str(module.__file__), *sys.argv[2:]]
-    run_command(module.main)
+    del sys.argv[1]
+    runpy.run_module(f"hrn_jax.{command}", run_name="__main__", alter_sys=True)
 
 
 if __name__ == "__main__":

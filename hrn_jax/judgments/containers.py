@@ -40,15 +40,16 @@ def read_text(path: PathLike) -> str:
 
 
 def html_text(markup: str) -> str:
-    """What a browser would show, less menus, with a line break after each block."""
-    parser = lxml.html.HTMLParser(encoding="utf-8", remove_comments=True, huge_tree=True)
+    """What a browser would show, less menus, with each block on its own line."""
+    parser = lxml.html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
     page = lxml.etree.fromstring(markup.encode(errors="replace"), parser)
     if page is None:
         return ""
     lxml.etree.strip_elements(page, *_HTML_UNSEEN, with_tail=False)
-    for block in page.iter(*_HTML_BREAKS):
-        block.tail = "\n" + re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f]", " ", block.tail or "")
-    return "\n".join(filter(None, map(str.strip, page.text_content().splitlines())))
+    parts = []
+    for event, node in lxml.etree.iterwalk(page, events=("start", "end")):
+        parts += ["\n" if node.tag in _HTML_BREAKS else "", (node.text if event == "start" else node.tail) or ""]
+    return "\n".join(filter(None, map(str.strip, "".join(parts).splitlines())))
 
 
 def _word_text(file: IO[bytes], path: PathLike) -> str:

@@ -7,7 +7,8 @@ from hrn_jax.cases.names import find_mentions
 
 _FIRST = 0xF0000  # A private plane of Unicode.
 DEFENDANT = "[\U000f0000-\U000f0fff]"
-DEFENDANTS = f"{DEFENDANT}(?:(?:[、和及与]|以及)(?:被告人)?{DEFENDANT}){{0,200}}"  # 王某、李某及被告人赵某
+# 王某、李某及被告人赵某, even with someone else in between.
+DEFENDANTS = rf"{DEFENDANT}(?:(?:、\w{{2,3}}、|[、和及与]|以及)(?:被告人)?{DEFENDANT}){{0,200}}"
 
 _DEFENDANT = re.compile(DEFENDANT)
 

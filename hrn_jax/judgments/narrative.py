@@ -27,12 +27,13 @@ _OPENING = re.compile(
     (?P<FURTHER_FINDINGS>(?:本院|此外，)?经?(?:另|又|再|还|同时|并)经?(?:审理|庭审)?查(?:明|实|(?=[，：])))  # 另查明
     | (?P<FINDINGS>
         (?:[^，：]{{0,20}}指控，?并|现|本案|本院)?经?过?(?:本院|法庭|依法|公开|开庭|一审|二审)*
-        (?:审理|庭审|审查|再审)后?，?(?:查明|认定|确认)                          # 经审理查明, 经依法审查查明
+        (?:审理|庭审|审查|侦查|再审)后?，?(?:查明|认定|确认)                          # 经审理查明, 经依法审查查明
         | (?:本院|现已?|经本院)查明 | 本院(?:确认|认定)(?:以下|如下)事实
         | .{{0,30}}(?:质证|认证|审理)，(?:本院)?查明(?=：|如下))                # 经举证、质证，查明：
     | (?P<ACCUSATION>
         (?:[^，：]{{0,30}}检察院[^，：]{{0,50}}?|公诉机关[^，：]{{0,3}}?|起诉书?|自诉人[^，：]{{1,20}}?)
         (?:指控称?|诉称|控诉称?)(?![^，：]{{0,80}}(?:犯[^，：]+罪|罪名|一案))   # 某检察院指控, but not 指控王某犯盗窃罪
+        | [^，：]{{0,30}}指控[^，：]{{0,80}}事实(?:如下|是)：                    # 某检察院指控王某犯盗窃罪的事实如下：
         | 原审?(?:判决?|法院)(?:经审理)?(?:认定|查明))
     )(?:的?(?:犯罪|案件)?事实(?:如下|是|为)|如下事实|如下)?[，：]?""",
     re.VERBOSE,
@@ -44,6 +45,7 @@ _EVIDENCE = re.compile(
     | (?:上述|以上|上列|下列|以下|如下|相关|相应)的?证据 | 证据(?:如下|有|：)    # 认定上述事实的证据如下
     | (?:公诉机关|公诉人|检察院|控方).{0,40}(?:提供|提交|出示|宣读|列举|举证|移送了)
     | 本案(?:另|还)有.{0,60}证[实明] | 综合证据 | 在[卷案]佐证 | 等证据.{0,8}(?:证实|证明|佐证) | 经.{0,4}(?:举证|质证)
+    | ^（?\d+[、.）][^，]{2,30}，证[明实]                                        # 4、抓获经过，证明…
     | ^.{0,5}(?:书证|物证(?!鉴定)|证人证言|证人.{1,12}(?:证言|证实))
     """,
     re.VERBOSE,
@@ -58,7 +60,9 @@ _ARGUMENT = re.compile(
     """,
     re.VERBOSE,
 )
-_CLOSES_EVIDENCE = re.compile("(?:足以认定|等证据[^，]{0,8}(?:证实|证明|佐证)|予以(?:确认|认定|采信))。")
+_CLOSES_EVIDENCE = re.compile(
+    "(?:足以认定|等证据[^，]{0,8}(?:证实|证明|佐证)|予以(?:确认|认定|采信)|异议|判处[^。]*)。"
+)
 _SPEAKS_OF_EVIDENCE = re.compile(
     "证[实言据人]|证明[：，。\n]|载明|[书物]证(?!鉴定)|笔录|陈述|供述[：，与和及\n]|的供述|供[称认]|辩解|出具"
     "|清单|照片|意见|显示|我(?![国市省县区])|^.{0,5}(?:鉴定|勘[验查]|视听|电子数据)|(?:经过|材料|说明|报告|书)[。：\n]"
@@ -85,6 +89,8 @@ def voices(body: Sequence[Passage], *, starts_with_story: bool = False) -> Itera
     voice, counts, closed = story or Voice.ARGUMENT, _Counts(), False
     for sentence in body:
         opening = _OPENING.match(sentence.text)
+        if opening and voice == Voice.EVIDENCE and counts.is_next(sentence.text, in_story=False):
+            opening = None  # 24、另查… is still the list of evidence.
         if opening and not (opening["ACCUSATION"] and _is_about_the_accusation(opening, is_told=story is not None)):
             voice = Voice[str(opening.lastgroup)]
             if voice != Voice.FURTHER_FINDINGS or story is None:

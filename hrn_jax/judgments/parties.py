@@ -10,7 +10,8 @@ from hrn_jax.judgments.passages import DATE, Passage, joined
 _DEFENDANT = re.compile(
     r"""
     (?:^|(?<=律师)|(?<=检察院)|(?<=分院)|(?<=[号书）\n；])|附带民事诉讼被告人[暨（]|，(?=被告人\w{2,4}，[男女]))(?:\d{1,2}[、.])?
-    (?:上诉人（)?(?:原审)?(?P<role>被告人)）?(?:（[^（）]{2,20}）|[暨、]附带民事(?:诉讼)?被告人?)?(?:姓名|自报)?：?
+    (?:上诉人（)?(?:原审)?(?P<role>被告人)）?(?:（[^（）]{2,20}）|[暨、及](?:刑事)?附带民事(?:公益)?(?:诉讼)?被告人?)?
+    (?:姓名|自报)?：?
     (?P<name>[^，。；：（、\n]（\w）\w{1,2}|[^，。；：（、\n]{2,24}?)
     (?=[，。；（\n]|[男女][，。\d]|曾?因|曾用名|现[在已被羁押于住因]|于?(?:19|20)\d\d年|$)
     """,
@@ -56,7 +57,8 @@ def parties_in(header: Sequence[Passage]) -> list[Party]:
 def _goes_on(found: re.Match[str], names: Sequence[str]) -> bool:
     """被告人王某曾因… goes on about the last defendant. 被告人王某，男 is another."""
     name, rest = found["name"], found.string[found.end() :]
-    if len(name) > 5 and not re.search("[·•.A-Za-z]", name) and re.search("[于被因的在已系现均]", name[2:]):
+    is_a_phrase = len(name) > 5 and not re.search("[·•.A-Za-z]", name)
+    if is_a_phrase and (name.startswith(tuple(names)) or re.search("[于被因的在已系现均]", name[2:])):
         return True
     return name in names and not re.match("(?:（[^）]*）)?，?(?:[^，]*，)?[男女][，。]", rest)
 
@@ -78,7 +80,7 @@ def _runs(sentence: Passage) -> Iterator[list[Passage]]:
         is_this_case = bool(re.search("本案|涉嫌", text)) or (is_this_case and not is_new)
         is_a_part = is_new or is_a_date or (run and _PART_OF_A_RECORD.search(text))
         belongs = PUNISHED.search(text) or (is_a_part and not _THIS_CASE.search(text))
-        if belongs and not (is_this_case or PERSONAL.search(text) or re.search("现[在于]", text)):
+        if belongs and not (is_this_case or PERSONAL.search(text) or re.search("现[在于]|建议|指控|累犯", text)):
             run.append(clause)
         else:
             yield run

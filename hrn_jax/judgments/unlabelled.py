@@ -33,8 +33,9 @@ def unlabelled_case(text: str, names: Sequence[str] | None = None) -> Case:
         raise UserError("this is a civil or administrative case, not a criminal one")
     told = list(voices(sections.body, starts_with_story=not sections.header))
     has_particulars = re.search("，[男女][，。]|公诉机关|检察院", joined(sections.header).text)
+    has_reasoning = any("本院认为" in sentence.text for sentence in sections.reasoning)
     has_a_story = any(voice in (Voice.ACCUSATION, Voice.FINDINGS) for voice, _ in told)
-    if not (sections.reasoning or (has_particulars and (sections.title or has_a_story))):
+    if not (has_reasoning or (has_particulars and (sections.title or has_a_story))):
         return make_case(text.strip(), names or _named_in(text))
     parties = parties_in(sections.header)
     fact = fact_of(told, parties)

@@ -78,6 +78,12 @@ def test_word_text_is_what_word_shows(tmp_path):
     assert read_text(word_file(tmp_path / "a.docx", WORD.format(runs))) == "2020年6月\n某日"
 
 
+def test_a_page_in_gb18030_gives_what_a_browser_shows(tmp_path):
+    page = '<meta charset="gb2312"><nav>首页</nav>刑事判决书<div>被告人<!-- 注 --><b>韩某</b>，男。<br>本院认为</div>完'
+    (tmp_path / "a.htm").write_bytes(page.encode("gb18030"))
+    assert read_text(tmp_path / "a.htm") == "刑事判决书\n被告人韩某，男。\n本院认为\n完"
+
+
 def test_json_lines_go_on_after_a_bad_row(tmp_path, run):
     rows = [{"id": 7, "text": judgment()}, {"id": 7, "text": judgment()}, {"id": "x", "text": 5}, {"text": judgment()}]
     with gzip.open(tmp_path / "t.jsonl.gz", "wt", encoding="utf-8") as file:

@@ -80,6 +80,11 @@ def test_the_header_gives_only_prior_records(particulars, record):
     assert extract_case(judgment(header=header)).fact == FOUND + RECORD + (f"被告人赵某{record}" if record else "")
 
 
+def test_a_short_accusation_is_not_the_last_defendants_record():
+    header = HEADER.rpartition("\n")[0] + "\n公诉机关指控二被告人犯盗窃罪，请求判处有期徒刑一年。"
+    assert extract_case(judgment(header=header)).fact == FOUND + RECORD
+
+
 @pytest.mark.parametrize("gap", [" ", "", "\r\n\r\n\u3000\u3000", "\n\u200b\xa0"])
 def test_what_parts_the_paragraphs_makes_no_difference(gap):
     assert extract_case(judgment().replace("\n", gap)) == extract_case(judgment())
