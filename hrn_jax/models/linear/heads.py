@@ -1,0 +1,86 @@
+"""Probabilities over the label sets of training: a small log-linear model on top of the ridge scores."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, sparse, special
+
+# For a label's score, its root, the same two of the case's mean, the set's size and its log count. As they stand they
+# pick the set nearest to the scores, which is what a corpus too small to fit them gets.
+DEFAULT_WEIGHTS = np.array([10, 0, 0, 0, -5, 0], np.float32)
+_PULL_TO_DEFAULT, _DENSE_PENALTY = 0.01, 100.0
+_IMPOSSIBLE = -1e4
+
+
+class Evidence(NamedTuple):
+    """What a head is told about some defendants."""
+
+    scores: np.ndarray  # [defendants, labels], from the ridge regression.
+    dense: np.ndarray  # [defendants, features]. Each label has its own weights for these.
+    cases: np.ndarray  # [defendants], the number of each one's case.
+
+
+def case_means(values: np.ndarray, cases: np.ndarray) -> np.ndarray:
+    """For each row, the mean of the rows of its case."""
+    sizes = np.bincount(cases)[cases, None].astype(np.float32)
+    return _case_sums(values, cases) / sizes
+
+
+def log_probabilities(head: Mapping[str, np.ndarray], members: sparse.csr_array, evidence: Evidence) -> np.ndarray:
+    """[defendants, sets]. `members` is [sets, labels]."""
+    features = _label_features(evidence)
+    return _log_softmax(head["weights"], head["dense"], members, features, evidence.dense, head["log_counts"])
+
+
+def fit_head(members: sparse.csr_array, evidence: Evidence, truth: np.ndarray, counts: np.ndarray) -> list[np.ndarray]:
+    """The weights and the dense weights, by maximum likelihood. `truth` is each defendant's set, or -1."""
+    is_true = (truth[:, None] == np.arange(len(counts))).astype(np.float32)
+    # The scores were made without the defendant's own case, so the counts must be too.
+    elsewhere = counts - _case_sums(is_true, evidence.cases)
+    rows = (is_true * elsewhere).any(axis=1)
+    features, dense, is_true = _label_features(evidence)[rows], evidence.dense[rows], is_true[rows]
+    log_counts = np.log(np.maximum(elsewhere[rows], 1), dtype=np.float32)
+    ruled_out = np.where(elsewhere[rows] > 0, 0, _IMPOSSIBLE).astype(np.float32)
+
+    def unpack(flat: np.ndarray) -> list[np.ndarray]:
+        weights, dense_weights = np.split(flat.astype(np.float32), [len(DEFAULT_WEIGHTS)])
+        return [DEFAULT_WEIGHTS + weights, dense_weights.reshape(dense.shape[1], members.shape[1])]
+
+    penalties = np.repeat([_PULL_TO_DEFAULT, _DENSE_PENALTY], [len(DEFAULT_WEIGHTS), dense.shape[1] * members.shape[1]])
+
+    def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        weights, dense_weights = unpack(flat)
+        predicted = _log_softmax(weights, dense_weights, members, features, dense, log_counts, ruled_out)
+        by_set = np.exp(predicted) - is_true
+        by_label = by_set @ members
+        gradients = np.tensordot(by_label, features), np.vdot(by_set, log_counts), (dense.T @ by_label).ravel()
+        loss = -np.sum(predicted * is_true, dtype=np.float64) + penalties @ flat**2
+        return loss, np.hstack(gradients) + 2 * penalties * flat
+
+    start = np.zeros(len(penalties))
+    return unpack(optimize.minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options={"maxiter": 100}).x)
+
+
+def _label_features(evidence: Evidence) -> np.ndarray:
+    own, of_case = evidence.scores, case_means(evidence.scores, evidence.cases)
+    roots = np.sqrt(np.maximum([own, of_case], 0))
+    return np.stack([own, roots[0], of_case, roots[1], np.ones_like(own)], axis=-1)
+
+
+def _log_softmax(
+    weights: np.ndarray,
+    dense_weights: np.ndarray,
+    members: sparse.csr_array,
+    features: np.ndarray,
+    dense: np.ndarray,
+    log_counts: np.ndarray,
+    ruled_out: np.ndarray | float = 0.0,
+) -> np.ndarray:
+    by_label = np.tensordot(features, weights[:-1], 1) + dense @ dense_weights
+    return special.log_softmax(by_label @ members.T + weights[-1] * log_counts + ruled_out, axis=1)
+
+
+def _case_sums(values: np.ndarray, cases: np.ndarray) -> np.ndarray:
+    of_case = sparse.csr_array((np.ones(len(cases), np.float32), (cases, np.arange(len(cases)))))
+    return (of_case @ values)[cases]

@@ -1,0 +1,126 @@
+"""All of a linear model but its weights: the answers that it chooses among, and its arrays' shapes."""
+
+import collections
+import dataclasses
+import functools
+import math
+from collections.abc import Collection, Mapping
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from hrn_jax.cases.case import CIRCUMSTANCES, KINDS, Judgment
+from hrn_jax.cases.labels import article_order
+from hrn_jax.cases.terms import TERM_CLASSES, Term
+from hrn_jax.datasets.corpus import Corpus
+from hrn_jax.models.linear.heads import DEFAULT_WEIGHTS
+from hrn_jax.models.linear.views import STATISTICS, VIEWS
+
+Arrays = dict[str, np.ndarray]
+LabelSet = tuple[Any, ...]  # For a term, its class alone.
+
+_MOST_NGRAMS = 2**16
+_MOST_WEIGHTS = 2**22  # With hundreds of labels, most of the others are near zero.
+_LIFE_IN_MONTHS, _MONTHS_OFFSET = 300, 3
+_ORDER: dict[str, Any] = {"circumstances": CIRCUMSTANCES.index, "articles": article_order}
+
+
+@dataclasses.dataclass(frozen=True)
+class Outline:
+    """It takes one pass over the training labels."""
+
+    kinds: tuple[str, ...]
+    sets: Mapping[str, tuple[LabelSet, ...]]  # For each kind but relationships. The term's are its 11 classes.
+    terms: tuple[Term, ...]  # The commonest of each length.
+    ngrams: int
+
+    @classmethod
+    def of(cls, corpus: Corpus, kinds: Collection[str]) -> Self:
+        kinds = tuple(kind for kind in KINDS if kind in kinds and kind in corpus.labels.kinds)
+        judgments = collections.Counter(defendant.judgment for case in corpus for defendant in case.defendants)
+        sets = {
+            kind: tuple(sorted({found for one in judgments if (found := label_set(one, kind)) is not None}))
+            for kind in kinds
+            if kind != "relationships"
+        }
+        if "term" in sets:
+            sets["term"] = tuple((term_class,) for term_class in range(TERM_CLASSES))
+        counts = collections.Counter(one.term for one in judgments.elements())
+        by_length = {term.months: term for term in sorted(corpus.labels.terms, key=counts.__getitem__)}
+        return cls(kinds, sets, tuple(by_length.values()), min(_MOST_NGRAMS, 3 * corpus.summary.characters))
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_json(cls, value: Mapping[str, Any]) -> Self:
+        kinds = tuple(value["kinds"])
+        sets = {kind: tuple(map(tuple, value["sets"][kind])) for kind in kinds if kind != "relationships"}
+        return cls(kinds, sets, tuple(Term(**term) for term in value["terms"]), value["ngrams"])
+
+    @functools.cached_property
+    def labels(self) -> dict[str, list[Any]]:
+        return {kind: sorted(set().union(*sets)) for kind, sets in self.sets.items()}
+
+    @functools.cached_property
+    def members(self) -> dict[str, sparse.csr_array]:
+        """For each kind, [sets, labels]: which labels each set holds."""
+        return {
+            kind: sparse.csr_array(np.float32([[label in one for label in self.labels[kind]] for one in sets]))
+            for kind, sets in self.sets.items()
+        }
+
+    @functools.cached_property
+    def outputs(self) -> dict[str, slice]:
+        """Each kind's columns among the ridge scores: one for each label, and after the term's its log months."""
+        columns, start = {}, 0
+        for kind, labels in self.labels.items():
+            columns[kind] = slice(start, start := start + len(labels) + (kind == "term"))
+        return columns
+
+    @property
+    def ridge_shape(self) -> tuple[int, int]:
+        return len(VIEWS) * self.ngrams, max(columns.stop for columns in self.outputs.values())
+
+    def param_shapes(self) -> dict[str, tuple[tuple[int, ...], type]]:
+        """The shape and the type of each array that `fit` gives."""
+        kept = min(math.prod(self.ridge_shape), _MOST_WEIGHTS)
+        circumstances = len(self.labels.get("circumstances", ()))
+        dense = {"circumstances": STATISTICS, "term": STATISTICS + 3 + 2 * circumstances}
+        integers = {"ngrams.buckets": (self.ngrams,), "ridge.rows": (kept,), "ridge.columns": (kept,)}
+        floats: dict[str, tuple[int, ...]] = {
+            "ngrams.idf": (self.ngrams,),
+            "ridge.values": (kept,),
+            "ridge.bias": self.ridge_shape[1:],
+            "statistics.mean": (STATISTICS,),
+            "statistics.scale": (STATISTICS,),
+        }
+        for kind, members in self.members.items():
+            floats[f"{kind}.weights"], floats[f"{kind}.log_counts"] = DEFAULT_WEIGHTS.shape, members.shape[:1]
+            floats[f"{kind}.dense"] = (dense.get(kind, 1), members.shape[1])
+        if "term" in self.kinds:
+            floats["months.weights"] = (dense["term"],)
+        if {"articles", "charges"} <= set(self.kinds):
+            floats["articles.given_charges"] = (len(self.sets["charges"]), len(self.sets["articles"]))
+        if "relationships" in self.kinds:
+            integers["relationships.buckets"] = floats["relationships.idf"] = (self.ngrams,)
+            floats["relationships.weights"] = (self.ngrams + 1,)
+        types = ((integers, np.int32), (floats, np.float32))
+        # Checkpoints cannot hold an empty array, as of circumstances that no defendant has.
+        return {name: (shape, dtype) for shapes, dtype in types for name, shape in shapes.items() if all(shape)}
+
+
+def label_set(judgment: Judgment, kind: str) -> LabelSet | None:
+    """A judgment's labels of one kind, as `Outline.sets` writes them."""
+    if (value := getattr(judgment, kind)) is None:
+        return None
+    return (value.term_class,) if kind == "term" else tuple(sorted(set(value), key=_ORDER.get(kind)))
+
+
+def log_months(term: Term) -> float:
+    return math.log(_MONTHS_OFFSET + (_LIFE_IN_MONTHS if term.months is None else term.months))
+
+
+def from_log_months(values: np.ndarray) -> np.ndarray:
+    return np.clip(np.exp(values) - _MONTHS_OFFSET, 0, _LIFE_IN_MONTHS)

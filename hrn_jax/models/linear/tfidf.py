@@ -1,0 +1,39 @@
+"""TF-IDF of hashed character 1- to 3-grams."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from scipy import sparse
+from sklearn.preprocessing import normalize
+
+from hrn_jax.cases.ngrams import BUCKETS, hashed_ngrams
+
+_LONGEST = 3
+
+
+def fit_vocabulary(texts: Iterable[str], size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The commonest buckets and their inverse document frequencies. Those of a single text are padding, at zero."""
+    frequencies, total = np.zeros(BUCKETS, np.int32), 0
+    for text in texts:
+        frequencies[hashed_ngrams(text, _LONGEST)] += 1  # NumPy adds once to a repeated index.
+        total += 1
+    frequencies[frequencies < min(2, total)] = 0
+    buckets = np.argsort(-frequencies, kind="stable")[:size]
+    idf = np.log((1 + total) / (1 + frequencies[buckets])) + 1
+    return buckets.astype(np.int32), np.where(frequencies[buckets], idf, 0).astype(np.float32)
+
+
+class Vectorizer:
+    """Texts to rows of unit length, with sublinear term frequencies."""
+
+    def __init__(self, buckets: np.ndarray, idf: np.ndarray) -> None:
+        self._idf = idf
+        self._columns = np.full(BUCKETS, -1, np.int32)
+        self._columns[buckets[idf > 0]] = np.flatnonzero(idf > 0)
+
+    def transform(self, texts: Sequence[str]) -> sparse.csr_array:
+        found = (self._columns[hashed_ngrams(text, _LONGEST)] for text in texts)
+        columns, counts = zip(*(np.unique(row[row >= 0], return_counts=True) for row in found), strict=True)
+        indices, starts = np.concatenate(columns), np.cumsum([0, *map(len, columns)], dtype=np.int32)
+        values = (1 + np.log(np.concatenate(counts), dtype=np.float32)) * self._idf[indices]
+        return normalize(sparse.csr_array((values, indices, starts), (len(texts), len(self._idf))), copy=False)
