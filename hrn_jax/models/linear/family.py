@@ -1,14 +1,14 @@
 """The linear model behind the seam."""
 
 import dataclasses
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Mapping
 from typing import Any
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from hrn_jax.cases.case import OUTCOME_KINDS, Case
+from hrn_jax.cases.case import OUTCOME_KINDS
 from hrn_jax.cases.labels import Labels
 from hrn_jax.config import Config
 from hrn_jax.datasets.corpus import Corpus

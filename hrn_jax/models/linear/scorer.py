@@ -32,7 +32,9 @@ class Block:
         self.cases = np.repeat(np.arange(len(views)), [len(one.named) for one in views])
         self.defendants = np.array([index for one in views for index in one.named])
         self.statistics = np.concatenate([one.statistics for one in views])
-        self.features = {view: vectorizer.transform([text for one in views for text in one.texts[view]]) for view in VIEWS}
+        self.features = {
+            view: vectorizer.transform([text for one in views for text in one.texts[view]]) for view in VIEWS
+        }
         # A fact's features are stored once for all its defendants.
         self.rows = {view: self.cases if view == "fact" else np.arange(len(self.cases)) for view in VIEWS}
 
@@ -64,7 +66,9 @@ class Heads:
 
     def articles_given(self, reading: Reading, charges: np.ndarray) -> np.ndarray:
         """Probabilities of the sets of articles, if each defendant has the set of charges with this index."""
-        joint = (np.exp(self._own(reading, "articles")) + _LEAST_PROBABILITY) * self.params["articles.given_charges"][charges]
+        joint = (np.exp(self._own(reading, "articles")) + _LEAST_PROBABILITY) * self.params["articles.given_charges"][
+            charges
+        ]
         return joint / joint.sum(axis=1, keepdims=True)
 
     def months(self, reading: Reading, circumstances: np.ndarray | None = None) -> np.ndarray:
@@ -74,7 +78,9 @@ class Heads:
 
     def evidence(self, reading: Reading, kind: str, circumstances: np.ndarray | None = None) -> Evidence:
         scores = reading.scores[:, self.outline.outputs[kind]]
-        standard = np.clip((reading.statistics - self.params["statistics.mean"]) / self.params["statistics.scale"], -4, 4)
+        standard = np.clip(
+            (reading.statistics - self.params["statistics.mean"]) / self.params["statistics.scale"], -4, 4
+        )
         if kind == "circumstances":
             return Evidence(scores, standard, reading.cases)
         if kind != "term":  # The statistics did not help with articles and charges.
@@ -86,7 +92,9 @@ class Heads:
         length = scores[:, -1:] - self.params["ridge.bias"][-1]
         lengths = [length, length**2, heads.case_means(length, reading.cases)]
         # All share one penalty, so a larger scale lets a feature count for more.
-        dense = np.hstack([0.3 * standard, *(10 * one for one in lengths), 3 * expected, 10 * surprise], dtype=np.float32)
+        dense = np.hstack(
+            [0.3 * standard, *(10 * one for one in lengths), 3 * expected, 10 * surprise], dtype=np.float32
+        )
         return Evidence(scores[:, :-1], dense, reading.cases)
 
     def _own(self, reading: Reading, kind: str, circumstances: np.ndarray | None = None) -> np.ndarray:

@@ -1,0 +1,126 @@
+"""The whole linear model, on synthetic cases."""
+
+import dataclasses
+import json
+
+import numpy as np
+import pytest
+
+from hrn_jax.cases.case import KINDS, Case, Defendant, Judgment
+from hrn_jax.cases.no_judgment import NEVER_NAMED
+from hrn_jax.cases.terms import Term
+from hrn_jax.datasets.corpus import corpus_from_file
+from hrn_jax.datasets.synthetic import synthetic_cases
+from hrn_jax.errors import UserError
+from hrn_jax.formats.serial import write_cases
+from hrn_jax.models.linear import fitting
+from hrn_jax.models.linear.model import LinearModel
+from hrn_jax.models.linear.outline import Outline
+from hrn_jax.scoring.evaluation import evaluate
+
+TRAIN, VALID = list(synthetic_cases(300, "train")), list(synthetic_cases(60, "valid"))
+
+
+def fitted(folder, cases):
+    write_cases(folder / "cases.jsonl", cases)
+    corpus = corpus_from_file(folder / "cases.jsonl")
+    outline = Outline.from_json(json.loads(json.dumps(Outline.of(corpus, KINDS).to_json())))
+    params, _ = fitting.fit(outline, corpus)
+    assert {name: (array.shape, array.dtype) for name, array in params.items()} == outline.param_shapes()
+    assert all(array.size and np.isfinite(array).all() for array in params.values())
+    return LinearModel(outline, params)
+
+
+def predict(model, cases, gold_first_level=False):
+    return model.predict(cases, explain=False, gold_first_level=gold_first_level)
+
+
+def accuracies(model, cases, **options):
+    scores = evaluate(cases, predict(model, cases, **options))
+    return {kind: scores[kind]["accuracy"] for kind in model.outline.kinds}
+
+
+def relabelled(case, **labels):
+    judgments = (dataclasses.replace(one.judgment, **labels) for one in case.defendants)
+    return dataclasses.replace(case, defendants=tuple(map(Defendant, case.names, judgments)))
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return fitted(tmp_path_factory.mktemp("linear"), TRAIN)
+
+
+def test_it_learns_every_kind(model):
+    found = accuracies(model, VALID)
+    assert tuple(found) == KINDS
+    assert found.pop("term") > 0.5
+    assert min(found.values()) > 0.9
+
+
+def test_several_blocks_learn_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(fitting, "BLOCK_DEFENDANTS", 200)
+    assert accuracies(fitted(tmp_path, TRAIN), VALID)["charges"] > 0.9
+
+
+def test_answers_occur_in_training_and_lead_their_alternatives(model):
+    seen = [one.judgment for case in TRAIN for one in case.defendants]
+    for one in (one for case in predict(model, VALID) for one in case.defendants):
+        assert (one.judgment.articles, one.judgment.charges) in {(old.articles, old.charges) for old in seen}
+        assert one.judgment.circumstances in {old.circumstances for old in seen}
+        assert one.judgment.term in {old.term for old in seen}
+        for kind, alternatives in one.alternatives.items():
+            answers, chances = zip(*alternatives, strict=True)
+            assert answers[0] == (one.judgment.term.term_class if kind == "term" else getattr(one.judgment, kind))
+            assert list(chances) == sorted(chances, reverse=True)
+            assert sum(chances) < 1.001
+        assert one.confidence <= one.alternatives["term"][0].probability
+
+
+def test_names_order_and_other_cases_do_not_matter(model):
+    case = VALID[0]
+    renamed = [Defendant(name.replace("某", "大山")) for name in reversed(case.names)]
+    fact = case.fact
+    for name in case.names:
+        fact = fact.replace(name, name.replace("某", "大山"))
+    expected, (found,) = predict(model, VALID)[0], predict(model, [Case(0, fact, tuple(renamed))])
+    for old, new in zip(expected.defendants, reversed(found.defendants), strict=True):
+        assert (new.judgment, new.confidence) == (old.judgment, pytest.approx(old.confidence, rel=1e-4))
+
+
+def test_a_defendant_who_is_never_named_gets_no_judgment(model):
+    cases = [Case(0, "无人。", (Defendant("王某"),)), Case(1, "李某撬锁。", (Defendant("王某"), Defendant("李某")))]
+    reasons = [[one.no_judgment for one in case.defendants] for case in predict(model, cases)]
+    assert reasons == [[NEVER_NAMED], [NEVER_NAMED, None]]
+    assert predict(model, cases[:1])[0].defendants[0].judgment == Judgment()
+    assert predict(model, []) == []
+
+
+def test_given_circumstances_decide_a_term_that_the_fact_cannot(tmp_path):
+    def with_hidden_records(cases):
+        records = [{"circumstances": (), "term": Term("detention", 3)}]
+        records.append({"circumstances": ("累犯",), "term": Term("imprisonment", 60)})
+        return [relabelled(case, **records[index % 2]) for index, case in enumerate(cases)]
+
+    model, cases = fitted(tmp_path, with_hidden_records(TRAIN[:100])), with_hidden_records(VALID)
+    assert accuracies(model, cases)["term"] < 0.7
+    assert accuracies(model, cases, gold_first_level=True)["term"] > 0.95
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_it_learns_a_few_cases(tmp_path, count):
+    assert accuracies(fitted(tmp_path, TRAIN[:count]), TRAIN[:count])["charges"] == 1
+
+
+@pytest.mark.parametrize(
+    "labels", [{"circumstances": ()}, {"circumstances": None}, {"charges": None, "term": None}, {"articles": None}]
+)
+@pytest.mark.parametrize("share", [20, 40])
+def test_labels_may_be_missing(tmp_path, labels, share):
+    cases = [relabelled(case, **labels) for case in TRAIN[:share]] + TRAIN[share:40]
+    found = accuracies(fitted(tmp_path, cases), TRAIN[:40])
+    assert max(found.get("charges", 0), found.get("articles", 0)) > 0.9
+
+
+def test_a_corpus_that_names_nobody_is_refused(tmp_path):
+    with pytest.raises(UserError, match="names"):
+        fitted(tmp_path, [dataclasses.replace(TRAIN[0], fact="无人。")])
