@@ -63,7 +63,7 @@ _OFTEN_IN_NAMES = (
 _NAME_ENDS = re.compile("[、,。;()的与和及等]")
 _OTHER_ROLE = re.compile(
     r"""
-    (?:被害人|受害人|被害者|受害者|证人(?<![保公见]证人)|失主|事主|死者|案外人):?
+    (被害人|受害人|被害者|受害者|证人(?<![保公见]证人)|失主|事主|死者|案外人):?
     (?:[\u4e00-\u9fff][某*×Xx]{1,2}\w?、)*$              # 证人吕某芳、|冯某
     """,
     re.VERBOSE,
@@ -112,7 +112,7 @@ def namesakes(fact: str, names: Sequence[str]) -> list[str]:
     longest_last = sorted((name for name in names if _is_masked(name) or _is_placeholder(name)), key=len)
     by_start = {found.start: (name, found) for name in longest_last for found in _whole_names(name, plain)}
     roles = ((_OTHER_ROLE.search(found.before), name) for name, found in by_start.values())
-    return list(dict.fromkeys(role[0] + name for role, name in roles if role))
+    return list(dict.fromkeys(role[1] + name for role, name in roles if role))
 
 
 def strangers(fact: str, names: Sequence[str]) -> list[str]:

@@ -30,17 +30,26 @@ def split_articles(text: str) -> list[str]:
     return re.split("以及|[,;、/|和及](?<!共和)", _PARAGRAPHS.sub("", text))
 
 
-@functools.lru_cache(maxsize=1 << 12)
 def read_article(text: str) -> str | None:
     """Such as "264". An inserted article is an article of its own, such as "287之二"."""
-    if not (found := _ARTICLE.fullmatch(text)):
+    found = _ARTICLE.fullmatch(text)
+    if not found or not (number := _number(found["number"])):
         return None
-    try:
-        inserted = "之" + cn2an.an2cn(_number(found["inserted"])) if found["inserted"] else ""
-        return f"{_number(found['number'])}{inserted}"
-    except ValueError:
-        return None
+    if not found["inserted"]:
+        return str(number)
+    inserted = _number(found["inserted"])
+    return f"{number}之{cn2an.an2cn(inserted)}" if inserted else None
 
 
-def _number(text: str) -> int:
-    return int(text) if text.isdigit() else int(cn2an.cn2an(text.replace("〇", "零"), "normal"))
+def _number(text: str) -> int | None:
+    return int(text) if text.isdigit() else _numerals().get(text.replace("〇", "零").replace("两", "二"))
+
+
+@functools.cache
+def _numerals() -> dict[str, int]:
+    """Only proper spellings, since 二百五 may be 205 or 250."""
+    numerals = {}
+    for number in range(1, 1000):
+        proper, by_digit = cn2an.an2cn(number), cn2an.an2cn(number, "direct")
+        numerals |= dict.fromkeys((proper, by_digit, proper.replace("百一十", "百十")), number)
+    return numerals

@@ -52,7 +52,7 @@ def read_sheets(path: PathLike) -> Iterator[tuple[str, Iterator[Row]]]:
 
 def _tidy(rows: Iterable[Row]) -> Iterator[Row]:
     for line, row in rows:
-        cells = [cell.replace("\r\n", "\n").strip().lstrip("\ufeff") for cell in row]
+        cells = [cell.replace("\r\n", "\n").strip("\ufeff\0").strip() for cell in row]
         if any(cells):
             yield line, cells
 

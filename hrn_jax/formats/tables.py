@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from hrn_jax.cases.case import Case, Defendant, Judgment
 from hrn_jax.cases.terms import Term
@@ -20,6 +20,7 @@ from hrn_jax.formats.validation import Names, valid_fact
 
 Cells = dict[str, str]  # One row, by field.
 
+_TOTALS = ("合计", "总计", "小计", "total")
 _ENGLISH_TERMS = {
     "life imprisonment": "无期徒刑",
     "life": "无期徒刑",
@@ -69,15 +70,27 @@ def _table(path: PathLike, named: Mapping[str, str]) -> Iterator[tuple[int, Cell
     if not tables:
         raise UserError(_no_header(path, max(nearest, key=len, default=[]), named))
     [(header, body)] = tables.values()
-    columns = _columns(path, header, named)
+    return _body(path, header, body, _columns(path, header, named))
+
+
+def _body(path: PathLike, header: Row, body: Iterable[Row], columns: Mapping[str, int]) -> Iterator[tuple[int, Cells]]:
+    _, headers = header
+    width = None
     for line, cells in body:
-        if any(cells[len(header[1]) :]):
+        width = width or max(len(headers), len(cells))  # Some programs end each row with a separator.
+        if len(cells) > width or any(cells[len(headers) :]):
             raise UserError(
                 f"{path}, line {line}: the row has more cells than the header. Quote each cell that holds a separator."
             )
-        row = {field: cells[column] if column < len(cells) else "" for field, column in columns.items()}
-        if any(row.values()) and cells != header[1]:  # Exports repeat the header on each page.
+        row = {field: _plain_number(cells[column]) if column < len(cells) else "" for field, column in columns.items()}
+        is_total = not row["fact"] and any(cell.lower().rstrip(":：") in _TOTALS for cell in cells)
+        if any(row.values()) and not is_total and cells != headers:  # Exports repeat the header on each page.
             yield line, row
+
+
+def _plain_number(cell: str) -> str:
+    """Table tools write 18 as 18.0, or as 1.8e+01."""
+    return f"{float(cell):g}" if re.fullmatch(r"\d{1,6}\.0+|\d(\.\d+)?[eE]\+0[0-2]", cell) else cell
 
 
 def _no_header(path: PathLike, cells: Sequence[str], named: Mapping[str, str]) -> str:
@@ -114,7 +127,7 @@ def _merged(table: Iterator[tuple[int, Cells]]) -> list[_Rows]:
     cases: dict[tuple[str, str], _Rows] = {}
     last = None
     for line, row in table:
-        case_id, fact = row.pop("id", ""), row.pop("fact")
+        case_id, fact = ("" if fields.is_blank(cell) else cell for cell in (row.pop("id", ""), row.pop("fact")))
         if last is None or case_id or (fact and fact not in last.facts):
             last = cases.setdefault((case_id, "" if case_id else fact), _Rows(line, case_id or len(cases)))
         last.facts.update(filter(None, [fact]))

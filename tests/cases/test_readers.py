@@ -252,6 +252,8 @@ BAD_LINES = {
     "unknown schema": {"text": "王某盗窃。"},
     "id 0 is repeated from line 1": GOOD | {"id": "0"},
     "not an article": GOOD | {"defendants": [{"name": "王某", "articles": ["盗窃罪"]}]},
+    "二百五条. is not an article": GOOD | {"defendants": [{"name": "王某", "articles": ["二百五条"]}]},
+    "十十五条. is not an article": GOOD | {"defendants": [{"name": "王某", "articles": ["十十五条"]}]},
     "not a charge": GOOD | {"defendants": [{"name": "王某", "charges": [264]}]},
     "number of months": GOOD | {"outcomes": [{"name": "王某", "penalty": {"imprisonment": -1}}]},
     "not a circumstance": GOOD | {"defendants": [{"name": "王某", "circumstances": [9]}]},

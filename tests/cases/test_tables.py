@@ -56,6 +56,8 @@ LAYOUTS = {
     "traditional": [["案號", "事實", "被告人", "罪名", "法條", "刑期", "量刑情節"], *ROWS],
     "titles and empty rows": [["刑事案件, 2020"], [], ["被告人"], HEADER, [""] * 7, ROWS[0], [], *ROWS[1:], []],
     "other columns": [["", "编号", *HEADER, "备注"], *(["", n, *row, "x"] for n, row in enumerate(ROWS))],
+    "a total": [["序号", *HEADER], *([1, *row] for row in ROWS), ["合计", "", "", "", "", "", 23]],
+    "NA for blanks": [HEADER, ROWS[0], ["NA", "NA", *ROWS[1][2:4], "2.64e+02", *ROWS[1][5:]], ROWS[2]],
     "a case's rows apart": [HEADER, ROWS[0], ROWS[2], HEADER, ROWS[1]],
     "blanks under a case": [HEADER, ROWS[0], ["", "", *ROWS[1][2:]], ROWS[2][:3]],
 }
@@ -135,7 +137,7 @@ def test_terms(write, cells, term):
 
 def test_what_is_left_out_is_named_by_its_line(tmp_path, logged):
     odd = [["A3", "甲", "孙某"], ["A3", "乙", "钱某"], ["A4", "丙", "孙某、钱某", "盗窃罪"]]
-    odd += [["A5", "丁", "孙某", "", "", 18, "自首、退赃"], ["合计"]]
+    odd += [["A5", "丁", "孙某", "", "", 18, "自首、退赃"], ["制表人"]]
     *_, together, last = read_cases(write_csv(tmp_path / "t.csv", [HEADER, *ROWS, *odd]))
     assert together.defendants == (Defendant("孙某"), Defendant("钱某"))
     assert last.defendants[0].judgment == Judgment(("自首",))
@@ -152,6 +154,7 @@ def test_what_is_left_out_is_named_by_its_line(tmp_path, logged):
         ("t.csv", "事实,被告人\n", "holds no cases"),
         ("t.csv", "事实,被告人\n王某撬锁,窃得电缆。,王某\n", "line 2: the row has more cells"),
         ("t.csv", '事实,被告人\n"王某撬锁,王某\n李某望风,李某\n', "line 2: broken CSV"),
+        ("t.csv", "事实,被告人,罪名\n甲,王某,\n李某撬锁,窃得电缆。,李某,\n", "line 3: the row has more cells"),
         ("t.csv", "事实,案情,被告人\n甲,乙,王某\n", "the fact could be any of"),
         ("t.xlsx", "事实,被告人\n", "cannot be read as an Excel workbook"),
     ],
