@@ -49,7 +49,7 @@ def test_a_head_finds_the_temperature_that_drew_the_labels():
     truth = random.multinomial(1, chances).argmax(axis=1)
     evidence = heads.Evidence(scores, np.zeros((3000, 1), np.float32), np.arange(3000) // 2)
     weights, dense = heads.fit_head(members, evidence, truth, np.bincount(truth))
-    head = {"weights": weights, "dense": dense, "log_counts": np.log(np.bincount(truth))}
+    head = {"weights": weights, "dense": dense, "counts": np.bincount(truth)}
     assert abs(np.exp(heads.log_probabilities(head, members, evidence)) - chances).mean() < 0.015
 
 

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn.linear_model import Ridge
 
 from hrn_jax.cases.case import Judgment
 from hrn_jax.datasets.corpus import Corpus
@@ -132,13 +131,12 @@ def _fit_heads(model: Heads, reading: Reading, targets: _Targets, everyone: _Tar
         if is_enough:
             fitted = heads.fit_head(members, evidence, truth, counts)
         params[f"{kind}.weights"], params[f"{kind}.dense"] = fitted
-        params[f"{kind}.log_counts"] = np.log(np.maximum(counts, 0.1), dtype=np.float32)
+        params[f"{kind}.counts"] = counts
         if kind == "term":
             errors = np.resize(targets.log_months - reading.scores[:, -1], len(truth))[truth >= 0]
-            correction = Ridge(_MONTHS_PENALTY, fit_intercept=False)
-            params["months.weights"] = (
-                correction.fit(evidence.dense[truth >= 0], errors).coef_ if is_enough else np.zeros(len(fitted[1]))
-            )
+            dense = evidence.dense[truth >= 0]
+            curvature = dense.T @ dense + _MONTHS_PENALTY * np.eye(dense.shape[1])
+            params["months.weights"] = np.linalg.solve(curvature, dense.T @ errors) * is_enough
     if {"articles", "charges"} <= set(outline.kinds):
         together = np.zeros((len(outline.sets["charges"]) + 1, len(outline.sets["articles"]) + 1), bool)
         together[everyone.sets["charges"], everyone.sets["articles"]] = True

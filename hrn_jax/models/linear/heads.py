@@ -30,7 +30,7 @@ def case_means(values: np.ndarray, cases: np.ndarray) -> np.ndarray:
 def log_probabilities(head: Mapping[str, np.ndarray], members: sparse.csr_array, evidence: Evidence) -> np.ndarray:
     """[defendants, sets]. `members` is [sets, labels]."""
     features = _label_features(evidence)
-    return _log_softmax(head["weights"], head["dense"], members, features, evidence.dense, head["log_counts"])
+    return _log_softmax(head["weights"], head["dense"], members, features, evidence.dense, *_prior(head["counts"]))
 
 
 def fit_head(members: sparse.csr_array, evidence: Evidence, truth: np.ndarray, counts: np.ndarray) -> list[np.ndarray]:
@@ -40,8 +40,7 @@ def fit_head(members: sparse.csr_array, evidence: Evidence, truth: np.ndarray, c
     elsewhere = counts - _case_sums(is_true, evidence.cases)
     rows = (is_true * elsewhere).any(axis=1)
     features, dense, is_true = _label_features(evidence)[rows], evidence.dense[rows], is_true[rows]
-    log_counts = np.log(np.maximum(elsewhere[rows], 1), dtype=np.float32)
-    ruled_out = np.where(elsewhere[rows] > 0, 0, _IMPOSSIBLE).astype(np.float32)
+    log_counts, ruled_out = _prior(elsewhere[rows])
 
     def unpack(flat: np.ndarray) -> list[np.ndarray]:
         weights, dense_weights = np.split(flat.astype(np.float32), [len(DEFAULT_WEIGHTS)])
@@ -58,8 +57,15 @@ def fit_head(members: sparse.csr_array, evidence: Evidence, truth: np.ndarray, c
         loss = -np.sum(predicted * is_true, dtype=np.float64) + penalties @ flat**2
         return loss, np.hstack(gradients) + 2 * penalties * flat
 
+    # A true set's count is the lower for leaving its case out, which a negative weight could use to find it.
+    bounds = [(0, 1) if index == len(DEFAULT_WEIGHTS) - 1 else (None, None) for index in range(len(penalties))]
     start = np.zeros(len(penalties))
-    return unpack(optimize.minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options={"maxiter": 100}).x)
+    return unpack(optimize.minimize(loss_and_gradient, start, jac=True, bounds=bounds, options={"maxiter": 100}).x)
+
+
+def _prior(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The log counts, and what rules out the sets that never occur."""
+    return np.log(np.maximum(counts, 1), dtype=np.float32), np.where(counts > 0, 0, _IMPOSSIBLE).astype(np.float32)
 
 
 def _label_features(evidence: Evidence) -> np.ndarray:
@@ -75,7 +81,7 @@ def _log_softmax(
     features: np.ndarray,
     dense: np.ndarray,
     log_counts: np.ndarray,
-    ruled_out: np.ndarray | float = 0.0,
+    ruled_out: np.ndarray,
 ) -> np.ndarray:
     by_label = np.tensordot(features, weights[:-1], 1) + dense @ dense_weights
     return special.log_softmax(by_label @ members.T + weights[-1] * log_counts + ruled_out, axis=1)

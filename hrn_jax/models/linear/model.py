@@ -32,7 +32,7 @@ class LinearModel:
         if reading := self.scorer.read(cases):
             places = list(zip(reading.cases, reading.defendants, strict=True))
             named = [cases[case].defendants[index] for case, index in places]
-            given = self._circumstances([one.judgment for one in named]) if gold_first_level else None
+            given = self.scorer.circumstances_of([one.judgment for one in named]) if gold_first_level else None
             for (case, index), one, fields in zip(places, named, self._decide(reading, given), strict=True):
                 defendants[case][index] = DefendantPrediction(one.name, **fields)
         finder = self._relationships
@@ -41,23 +41,12 @@ class LinearModel:
             for case, own in zip(cases, defendants, strict=True)
         ]
 
-    def _circumstances(self, judgments: Sequence[Judgment]) -> np.ndarray:
-        labels = self.outline.labels.get("circumstances", [])
-        return np.array(
-            [
-                [math.nan if one.circumstances is None else label in one.circumstances for label in labels]
-                for one in judgments
-            ],
-            np.float32,
-        )
-
     def _decide(self, reading: Reading, given: np.ndarray | None) -> Iterator[dict[str, Any]]:
         chances = {kind: np.exp(self.scorer.log_probabilities(reading, kind, given)) for kind in self.outline.sets}
         deciding = dict(chances)  # The outcome's parts multiply to its probability.
         if {"articles", "charges"} <= chances.keys():
             deciding["articles"] = self.scorer.articles_given(reading, chances["charges"].argmax(axis=1))
         if "term" in chances:
-            deciding["term"] = chances["term"] * np.isin(np.arange(TERM_CLASSES), self._classes)
             months = self.scorer.months(reading, given)
         for row in range(len(reading.cases)):
             chosen = {kind: int(values[row].argmax()) for kind, values in deciding.items()}

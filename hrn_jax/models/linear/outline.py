@@ -97,7 +97,7 @@ class Outline:
             "statistics.scale": (STATISTICS,),
         }
         for kind, members in self.members.items():
-            floats[f"{kind}.weights"], floats[f"{kind}.log_counts"] = DEFAULT_WEIGHTS.shape, members.shape[:1]
+            floats[f"{kind}.weights"], floats[f"{kind}.counts"] = DEFAULT_WEIGHTS.shape, members.shape[:1]
             floats[f"{kind}.dense"] = (dense.get(kind, 1), members.shape[1])
         if "term" in self.kinds:
             floats["months.weights"] = (dense["term"],)

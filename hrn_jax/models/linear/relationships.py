@@ -5,7 +5,6 @@ import itertools
 from collections.abc import Mapping
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 
 from hrn_jax.cases.case import Case, Relationship
 from hrn_jax.datasets.corpus import Corpus
@@ -18,6 +17,8 @@ _MOST_PAIRS, _LONGEST_TEXT = 50_000, 500
 
 
 def fit_relationships(corpus: Corpus, ngrams: int) -> dict[str, np.ndarray]:
+    from sklearn.linear_model import LogisticRegression  # Slow to import, and predicting does not need it.
+
     labelled = (
         (text, pair in case.relationships)
         for case in corpus

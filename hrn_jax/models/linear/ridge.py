@@ -4,13 +4,14 @@ import itertools
 
 import numpy as np
 from scipy import linalg, sparse
-from sklearn.utils.extmath import safe_sparse_dot
 
 _DENSE_SHARE = 0.04  # A column that is fuller than this multiplies faster as a dense one.
 
 
 def gram(features: sparse.csr_array) -> np.ndarray:
     """The dot product of every two rows."""
+    from sklearn.utils.extmath import safe_sparse_dot  # Slow to import, and predicting does not need it.
+
     is_full = np.bincount(features.indices, minlength=features.shape[1]) > _DENSE_SHARE * features.shape[0]
     full, rest = features[:, is_full].toarray(), features[:, ~is_full]
     products = safe_sparse_dot(rest, rest.T.tocsr(), dense_output=True)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from hrn_jax.cases.case import Case
+from hrn_jax.cases.case import Case, Judgment
 from hrn_jax.models.linear import heads
 from hrn_jax.models.linear.heads import Evidence
 from hrn_jax.models.linear.outline import Arrays, Outline, from_log_months
@@ -76,6 +76,11 @@ class Heads:
         correction = self.evidence(reading, "term", circumstances).dense @ self.params["months.weights"]
         return from_log_months(reading.scores[:, -1] + correction)
 
+    def circumstances_of(self, judgments: Sequence[Judgment]) -> np.ndarray:
+        """Gold circumstances as the methods above take them."""
+        labels, found = self.outline.labels.get("circumstances", []), (one.circumstances for one in judgments)
+        return np.array([[np.nan if own is None else label in own for label in labels] for own in found], np.float32)
+
     def evidence(self, reading: Reading, kind: str, circumstances: np.ndarray | None = None) -> Evidence:
         scores = reading.scores[:, self.outline.outputs[kind]]
         standard = np.clip(
@@ -100,7 +105,7 @@ class Heads:
     def _own(self, reading: Reading, kind: str, circumstances: np.ndarray | None = None) -> np.ndarray:
         if len(self.outline.sets[kind]) == 1:
             return np.zeros((len(reading.cases), 1), np.float32)
-        head = {name: self.params[f"{kind}.{name}"] for name in ("weights", "dense", "log_counts")}
+        head = {name: self.params[f"{kind}.{name}"] for name in ("weights", "dense", "counts")}
         return heads.log_probabilities(head, self.outline.members[kind], self.evidence(reading, kind, circumstances))
 
 

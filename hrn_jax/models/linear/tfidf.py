@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 from scipy import sparse
-from sklearn.preprocessing import normalize
 
 from hrn_jax.cases.ngrams import BUCKETS, hashed_ngrams
 
@@ -36,4 +35,6 @@ class Vectorizer:
         columns, counts = zip(*(np.unique(row[row >= 0], return_counts=True) for row in found), strict=True)
         indices, starts = np.concatenate(columns), np.cumsum([0, *map(len, columns)], dtype=np.int32)
         values = (1 + np.log(np.concatenate(counts), dtype=np.float32)) * self._idf[indices]
-        return normalize(sparse.csr_array((values, indices, starts), (len(texts), len(self._idf))), copy=False)
+        rows = sparse.csr_array((values, indices, starts), (len(texts), len(self._idf)))
+        rows.data /= np.repeat(np.sqrt(rows.power(2).sum(axis=1)), np.diff(starts))
+        return rows
