@@ -38,7 +38,7 @@ def simplified_case(case: Case) -> Case:
 
 def folded(text: str) -> str:
     """For comparing, not for reading: a character has one form whatever its neighbours, so a name always matches."""
-    return text.translate(_simplified_forms()) if _foldable().search(text) else text
+    return _foldable().sub(lambda found: _simplified_forms()[found[0]], text)
 
 
 def _convert(text: str) -> str:
@@ -53,20 +53,20 @@ def _converters() -> tuple[opencc.OpenCC, opencc.OpenCC]:
 
 
 @functools.cache
-def _simplified_forms() -> dict[int, str]:
+def _simplified_forms() -> dict[str, str]:
     hong_kong, taiwan = _converters()
     forms = taiwan.convert(hong_kong.convert(" ".join(_HAN))).split(" ")
     changed = {one: form for one, form in zip(_HAN, forms, strict=True) if form != one and len(form) == 1}
-    return {ord(one): changed.get(form, form) for one, form in changed.items()}  # 麼 gives 么, and 么 gives 幺.
+    return {one: changed.get(form, form) for one, form in changed.items()}  # 麼 gives 么, and 么 gives 幺.
 
 
 @functools.cache
 def _foldable() -> re.Pattern[str]:
-    return re.compile(f"[{''.join(map(chr, _simplified_forms()))}]")
+    return re.compile(f"[{''.join(_simplified_forms())}]")
 
 
 @functools.cache
 def _only_traditional() -> re.Pattern[str]:
     """GB2312 is the mainland's standard set of simplified characters."""
-    outside = (one for one in map(chr, _simplified_forms()) if not one.encode("gb2312", errors="ignore"))
+    outside = (one for one in _simplified_forms() if not one.encode("gb2312", errors="ignore"))
     return re.compile(f"[{''.join(outside)}]")

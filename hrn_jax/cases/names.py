@@ -61,10 +61,11 @@ _OFTEN_IN_NAMES = (
     "友元光全根金银香美雪洁静丹虎武雄豪阳洋达顺胜利兴旺喜义仁礼智中群权泉南北昌富健君"
 )
 _NAME_ENDS = re.compile("[、,。;()的与和及等]")
+_ROLE = re.compile("被害人|受害人|被害者|受害者|证人(?<![保公见]证人)|失主|事主|死者|案外人")
 _OTHER_ROLE = re.compile(
-    r"""
-    (被害人|受害人|被害者|受害者|证人(?<![保公见]证人)|失主|事主|死者|案外人):?
-    (?:[\u4e00-\u9fff][某*×Xx]{1,2}\w?、)*$              # 证人吕某芳、|冯某
+    rf"""
+    ({_ROLE.pattern})[:：]?                   # 被害人|孙某
+    (?:[\u4e00-\u9fff][某*＊×Xx]{{1,2}}\w?、)*$  # 证人吕某芳、|冯某
     """,
     re.VERBOSE,
 )
@@ -109,7 +110,9 @@ def find_mentions(fact: str, names: Sequence[str]) -> list[Mention]:
 def namesakes(fact: str, names: Sequence[str]) -> list[str]:
     """The victims and witnesses who bear a defendant's masked name or placeholder, as in 被害人[被告B]."""
     plain = folded(fact)
-    longest_last = sorted((name for name in names if _is_masked(name) or _is_placeholder(name)), key=len)
+    near_roles = "".join(plain[role.end() : role.end() + 2 * _LOOK_BEHIND] for role in _ROLE.finditer(plain))
+    shareable = (name for name in names if _is_masked(name) or _is_placeholder(name))
+    longest_last = sorted((name for name in shareable if _in_either_width(_plain(name)).search(near_roles)), key=len)
     by_start = {found.start: (name, found) for name in longest_last for found in _whole_names(name, plain)}
     roles = ((_OTHER_ROLE.search(found.before), name) for name, found in by_start.values())
     return list(dict.fromkeys(role[1] + name for role, name in roles if role))
@@ -119,11 +122,16 @@ def strangers(fact: str, names: Sequence[str]) -> list[str]:
     """Defendants' placeholders that belong to none of these, as [被告C] beside [被告A] and [被告B]."""
     if not any(map(_is_placeholder, names)):
         return []
-    known = {folded(name).translate(_HALF_WIDTH) for name in names}
+    known = set(map(_plain, names))
     found = _DEFENDANT_PLACEHOLDER.findall(folded(fact))
-    return list(dict.fromkeys(one for one in found if one.translate(_HALF_WIDTH) not in known))
+    return list(dict.fromkeys(one for one in found if _plain(one) not in known))
 
 
+def _plain(name: str) -> str:
+    return folded(name).translate(_HALF_WIDTH)
+
+
+@functools.lru_cache(maxsize=1 << 14)
 def _is_masked(name: str) -> bool:
     return any(mask in name for mask in _MASKS) and not _is_placeholder(name) and not name.endswith("公司")
 
@@ -133,11 +141,11 @@ def _is_placeholder(name: str) -> bool:
 
 
 def _whole_names(name: str, fact: str) -> list[_Occurrence]:
-    name = folded(name).translate(_HALF_WIDTH)
+    name = _plain(name)
     occurrences = [
         _Occurrence(
             start,
-            fact[max(start - _LOOK_BEHIND, 0) : start].translate(_HALF_WIDTH),
+            fact[max(start - _LOOK_BEHIND, 0) : start],
             name,
             fact[end : end + _LOOK_AHEAD].translate(_HALF_WIDTH),
         )
@@ -189,7 +197,7 @@ def _is_certain(found: _Occurrence, tag: str) -> bool:
 def _is_inside_a_word(found: _Occurrence) -> bool:
     if not found.name.strip(_MASKS):  # The name XX is not in XX路, 138XX or XXX.
         return bool(_PLACE.match(found.after) or re.search(f"[{_MASKS}\\d]$", found.before))
-    left, right = found.before[-1:] + found.name[0], found.name[-2:] + found.after[:1]
+    left, right = found.before[-1:].translate(_HALF_WIDTH) + found.name[0], found.name[-2:] + found.after[:1]
     return left in _DOUBLE_SURNAMES or _is_latin(left, 2) or _is_latin(right, 3)
 
 

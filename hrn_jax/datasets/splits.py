@@ -42,10 +42,11 @@ def splits_from_files(
     test: PathLike | None = None,
     *,
     split_seed: int = 0,
-    columns: str = "",
+    columns: str | None = None,
     keep_twins_together: bool = True,
 ) -> Splits:
     """Without `valid`, some of `train` is held out. Runs that were stored with twins apart resume so."""
+    columns = columns or ""
     _point_to_multiljp_key(resolve_path(train))
     for path in filter(None, (train, valid, test)):
         next(read_entries(path, columns))  # A wrong path or schema shows at once, before any file is prepared.

@@ -1,5 +1,6 @@
 """One field of a record, as people write it, to the one form that the rest of the program sees."""
 
+import functools
 import json
 import re
 import unicodedata
@@ -143,6 +144,7 @@ def _items(value: Any, split: Callable[[str], Iterable[str]]) -> list[Any]:
     return items
 
 
+@functools.lru_cache(maxsize=1 << 14)
 def _one_line(value: str | float) -> str:
     """Lines become items. Brackets and quotes go, since a list in a CSV cell looks like ['盗窃罪', '诈骗罪']."""
     text = re.sub(r"\n|(?<=\d)[ \t]+(?=\d)", ";", value.strip()) if isinstance(value, str) else value
