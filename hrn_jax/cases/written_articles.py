@@ -48,7 +48,7 @@ def _number(text: str) -> int | None:
 @functools.cache
 def _numerals() -> dict[str, int]:
     """Only proper spellings, since 二百五 may be 205 or 250."""
-    numerals = {}
+    numerals: dict[str, int] = {}
     for number in range(1, 1000):
         proper, by_digit = cn2an.an2cn(number), cn2an.an2cn(number, "direct")
         numerals |= dict.fromkeys((proper, by_digit, proper.replace("百一十", "百十")), number)
