@@ -28,12 +28,12 @@ def main() -> None:
     flags = parser.parse_args()
     ids = {document.id for document in _documents(flags.documents)}
     with tempfile.TemporaryDirectory() as folder:
-        for times in (flags.times, 1):
+        for times in sorted({1, flags.times}):
             _write_copies(f"{folder}/documents.jsonl", flags.documents, times)
-            seconds, megabytes = _run(f"{folder}/documents.jsonl", f"{folder}/cases.jsonl")
+            seconds, megabytes = _run(f"{folder}/documents.jsonl", f"{folder}/cases-{times}.jsonl")
             count = times * len(ids)
             print(f"{count:,} documents: {count / seconds:.0f} a second of CPU time, {megabytes:.0f} MB at most")
-        cases = {case.id: case for case in read_cases(f"{folder}/cases.jsonl")}
+        cases = {case.id: case for case in read_cases(f"{folder}/cases-1.jsonl")}
     twins = [twin for path in flags.twins for twin in read_cases(path) if twin.id in ids]
     _print_agreement(cases, twins, flags.disagreements)
 

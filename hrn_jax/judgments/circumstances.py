@@ -52,12 +52,13 @@ _REJECTED = re.compile(
     r"""
     不[予能应]?(?:予以)?(?:采[纳信]|支持|成立|认可) | 不予(?:认定|考虑|确认) | 驳回 | 难以(?:采|支持|成立)  # 不予采纳
     | [无没]有?(?:事实|法律)?(?:和法律)?[依根]据 | 于法无据 | 缺乏[^，]{0,8}[依根]据      # 无事实依据
-    | [依根证]据不足 | 理[由据]不[足充] | (?:事实|法律|规定|证据)不相?符                  # 与事实不符
+    | [依根证]据不足 | 理[由据]不[足充] | 不相?符(?!合.{0,4}(?:缓刑|减轻))                 # 与事实不符
+    | (?:[不未无]|没有)[^，的]{0,6}(?:采[纳信]|支持|属实)                                 # 并无证据支持
     """,
     re.VERBOSE,
 )
 _ACCEPTED = re.compile("采[纳信]|支持|成立|属实|相符|有据|予以(?:认定|确认|认可|考虑)")
-_ABOUT_OTHER_PLEAS = re.compile("其[他余它][^，]{0,12}(?:意见|辩解)")
+_ABOUT_SOMETHING_ELSE = re.compile("其[他余它][^，]{0,12}(?:意见|辩解)|部分|罪名|量刑建议")
 _CLAUSE = re.compile("[^，；。：\n]+")
 _STATUTE = re.compile(
     r"""
@@ -157,6 +158,6 @@ class _Reader:
                 self.denied |= {(defendant, label) for defendant in self._subjects.defendants}
 
     def _answer(self, clause: str) -> None:
-        if not _REJECTED.search(clause) and not _ABOUT_OTHER_PLEAS.search(clause) and "部分" not in clause:
+        if not _REJECTED.search(clause) and not _ABOUT_SOMETHING_ELSE.search(clause):
             self.granted |= self._pleaded
         self._pleaded = set()

@@ -24,7 +24,7 @@ _THIS_CASE = re.compile(
     "本案|涉嫌|刑事拘留|刑拘|逮捕|取保候审|监视居住|羁押|现押|[抓捉查]获|投案|传唤|留置|现在|看守所"
 )
 _OFFENCE = re.compile("因(?!本案|涉嫌)|曾[因于被]|犯[^，]{1,30}罪|有前科")
-_PART_OF_A_RECORD = re.compile("罚金|罚款|缓刑|剥夺|没收|执行|徒刑|拘役|管制|刑期|考验期|撤销|收监")
+_PART_OF_A_RECORD = re.compile("罚金|罚款|缓刑|剥夺|没收|执行|徒刑|拘役|管制|刑期|考验期|撤销|收监|并罚")
 _PRIVATE_ASIDE = re.compile("（[^（）]*(?:出生|日生|住|户籍|身份|本案|涉嫌|羁押)[^（）]*）")
 _ONLY_A_DATE = re.compile(f"(?:又|后|分别|先后)?于?{DATE}[\\d月日份、年]*，")
 
@@ -91,7 +91,9 @@ def _runs(sentence: Passage) -> Iterator[list[Passage]]:
 
 def _up_to_the_punishment(event: Sequence[Passage]) -> list[Passage]:
     """Whatever trails after the last punishment begins the account of this case."""
-    if not any(PUNISHED.search(clause.text) for clause in event):
+    said = joined(event).text
+    # A sentence for no named offence may be this case's own, from before a retrial.
+    if not PUNISHED.search(said) or ("判处" in said and not re.search("因|罪", said)):
         return []
     last = max(
         i for i, clause in enumerate(event) if PUNISHED.search(clause.text) or _PART_OF_A_RECORD.search(clause.text)

@@ -78,6 +78,6 @@ def _gap(before: str, after: str) -> str:
     """White space may end a paragraph, wrap a line or spread a title. Only punctuation and numbering tell which."""
     if before[-1] in "。：；，、" or before.endswith(("。”", "。）")):
         return ""
-    if _STARTS_A_LINE.match(after) or _HEADING.fullmatch(before):
+    if (_STARTS_A_LINE.match(after) and before[-1] != "某") or _HEADING.fullmatch(before):  # Not within 王某2、
         return "\n"
     return " " if re.fullmatch("[A-Za-z]{2}", before[-1] + after[0]) else ""

@@ -48,7 +48,8 @@ def test_a_folder_of_every_format(tmp_path, run, capsys):
     (tmp_path / "inner/loop").symlink_to(tmp_path)
     save(tmp_path / "indictment.txt", INDICTMENT)
     save(tmp_path / "scan.pdf", "%PDF")
-    for _ in range(2):  # The second run finds the first one's outputs in the folder.
+    for _ in range(2):  # The second run finds the first one's list of skipped documents in the folder.
+        (tmp_path / "cases.jsonl").unlink(missing_ok=True)
         ids, reasons = run(tmp_path)
         assert ids == [f"{tmp_path}/a.txt", "b.docx", "d.TXT", f"{tmp_path}/inner/a.txt", "c.html"]
         assert list(reasons) == ["indictment.txt", "scan.pdf"]
@@ -134,6 +135,12 @@ def test_mistakes_stop_it_before_any_writing(tmp_path, path, out, cause):
         extract.main([str(tmp_path / path), f"--out={tmp_path / out}"])
     assert list(tmp_path.iterdir()) == [source]
     assert source.read_text(encoding="utf-8") == judgment()
+
+
+def test_cases_are_not_written_over(tmp_path, run):
+    run(save(tmp_path / "a.txt", judgment()))
+    with pytest.raises(UserError, match="holds cases"):
+        run(tmp_path / "a.txt")
 
 
 def test_the_package_lists_and_runs_its_commands_without_jax(tmp_path):
