@@ -90,7 +90,7 @@ class TransformerArchitecture:
         return choose_execution(precision, device, heads=heads, head_size=head_size, length=self.max_tokens)
 
     def micro_batch_tokens(self, on_cpu: bool) -> int:
-        return 1024 if on_cpu else 16384
+        return 1024 if on_cpu else 8192
 
     def network(self, heads: Heads, execution: Execution, rngs: nnx.Rngs) -> Network:
         return BertClassifier(self.config, heads, execution, rngs)
