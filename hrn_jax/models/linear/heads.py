@@ -57,8 +57,8 @@ def fit_head(members: sparse.csr_array, evidence: Evidence, truth: np.ndarray, c
         loss = -np.sum(predicted * is_true, dtype=np.float64) + penalties @ flat**2
         return loss, np.hstack(gradients) + 2 * penalties * flat
 
-    # A true set's count is the lower for leaving its case out, which a negative weight could use to find it.
-    bounds = [(0, 1) if index == len(DEFAULT_WEIGHTS) - 1 else (None, None) for index in range(len(penalties))]
+    # A true set's count is the lower for leaving its case out, which a large weight could use to find it.
+    bounds = [(-1, 1) if index == len(DEFAULT_WEIGHTS) - 1 else (None, None) for index in range(len(penalties))]
     start = np.zeros(len(penalties))
     return unpack(optimize.minimize(loss_and_gradient, start, jac=True, bounds=bounds, options={"maxiter": 100}).x)
 
