@@ -8,8 +8,8 @@ from sklearn.linear_model import Ridge
 
 from hrn_jax.cases.case import Case, Defendant
 from hrn_jax.cases.ngrams import hashed_ngrams
+from hrn_jax.datasets.tfidf import Vectorizer, fit_vocabulary
 from hrn_jax.models.linear import heads, ridge
-from hrn_jax.models.linear.tfidf import Vectorizer, fit_vocabulary
 from hrn_jax.models.linear.views import OTHER, SELF, views_of
 
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from hrn_jax.cases.case import Judgment
 from hrn_jax.datasets.corpus import Corpus
+from hrn_jax.datasets.tfidf import Vectorizer, fit_vocabulary
 from hrn_jax.errors import UserError
 from hrn_jax.models.linear import heads, ridge
 from hrn_jax.models.linear.outline import Arrays, LabelSet, Outline, label_set, log_months
 from hrn_jax.models.linear.relationships import fit_relationships
 from hrn_jax.models.linear.scorer import Block, Heads, Reading
-from hrn_jax.models.linear.tfidf import Vectorizer, fit_vocabulary
 from hrn_jax.models.linear.views import VIEWS, views_of
 
 BLOCK_DEFENDANTS = 6000  # Solved exactly at a time. Memory grows with its square.

@@ -8,7 +8,7 @@ import numpy as np
 
 from hrn_jax.cases.case import Case, Relationship
 from hrn_jax.datasets.corpus import Corpus
-from hrn_jax.models.linear.tfidf import Vectorizer, fit_vocabulary
+from hrn_jax.datasets.tfidf import Vectorizer, fit_vocabulary
 from hrn_jax.models.linear.views import DEFENDANT, OTHER, SELF, mark, marked_fact
 
 _HELPED = "\ue002"

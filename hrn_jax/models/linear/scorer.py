@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from hrn_jax.cases.case import Case, Judgment
+from hrn_jax.datasets.tfidf import Vectorizer
 from hrn_jax.models.linear import heads
 from hrn_jax.models.linear.heads import Evidence
 from hrn_jax.models.linear.outline import Arrays, Outline, from_log_months
-from hrn_jax.models.linear.tfidf import Vectorizer
 from hrn_jax.models.linear.views import VIEWS, Views, views_of
 
 _LEAST_PROBABILITY = 1e-30

@@ -30,6 +30,11 @@ class Vectorizer:
         self._columns = np.full(BUCKETS, -1, np.int32)
         self._columns[buckets[idf > 0]] = np.flatnonzero(idf > 0)
 
+    def coverage(self, text: str) -> float:
+        """The share of a text's n-grams that are in the vocabulary, which `transform` does not show."""
+        columns = self._columns[hashed_ngrams(text, _LONGEST)]
+        return np.count_nonzero(columns >= 0) / max(len(columns), 1)
+
     def transform(self, texts: Sequence[str]) -> sparse.csr_array:
         found = (self._columns[hashed_ngrams(text, _LONGEST)] for text in texts)
         columns, counts = zip(*(np.unique(row[row >= 0], return_counts=True) for row in found), strict=True)
