@@ -25,7 +25,7 @@ FEWEST_CASES = 30
 _MOST_CASES, _MOST_CHARGES, _NGRAMS, _FOLDS = 6000, 128, 2**14, 5
 _OPENING = 600  # Characters. The offence comes first, and reading on told known charges from new ones no better.
 # The threshold marks at most this share of held-out training cases, and fewer where all are much alike.
-_MARKED_SHARE, _SHARE_OF_MEDIAN = 0.08, 0.7
+_MARKED_SHARE, _SHARE_OF_MEDIAN = 0.09, 0.7
 _LEAST_NEARNESS = 0.1  # A cosine can be negative.
 
 
@@ -119,6 +119,7 @@ def _doubted(defendant: DefendantPrediction, nearness: float) -> DefendantPredic
 
     return dataclasses.replace(
         defendant,
+        term_range=None,  # Its coverage was fitted on familiar cases.
         confidence=None if defendant.confidence is None else lowered(defendant.confidence),
         confidences={kind: lowered(confidence) for kind, confidence in defendant.confidences.items()},
         alternatives={

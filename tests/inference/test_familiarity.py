@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from hrn_jax.cases.case import Case, Defendant, Judgment
-from hrn_jax.cases.prediction import Alternative, DefendantPrediction, Prediction
+from hrn_jax.cases.prediction import Alternative, DefendantPrediction, Prediction, TermRange
 from hrn_jax.datasets.synthetic import synthetic_cases
 from hrn_jax.inference.familiarity import FEWEST_CASES, Familiarity
 
@@ -16,6 +16,7 @@ CERTAIN = DefendantPrediction(
     "王某",
     Judgment(charges=("盗窃罪",)),
     confidence=0.9,
+    term_range=TermRange(9, 5, 0.8),
     confidences={"charges": 0.99},
     alternatives={"charges": (Alternative(("盗窃罪",), 0.99), Alternative(("诈骗罪",), 0.01))},
 )
@@ -35,7 +36,7 @@ def test_an_unseen_crime_loses_its_confidence_and_keeps_its_answer(familiarity):
     found = familiarity.apply(SMUGGLING, PREDICTION)
     doubted, absent = found.defendants
     first, second = doubted.alternatives["charges"]
-    assert found.unfamiliar is True
+    assert (found.unfamiliar, doubted.term_range) == (True, None)
     assert (
         0 < second.probability < 0.01 < doubted.confidence < doubted.confidences["charges"] == first.probability < 0.5
     )

@@ -18,7 +18,7 @@ from hrn_jax.files import Path
 from hrn_jax.hardware.sharding import make_mesh, shard, sharded_shapes
 from hrn_jax.models.linear.fitting import fit
 from hrn_jax.models.linear.model import LinearModel
-from hrn_jax.models.linear.outline import Outline
+from hrn_jax.models.linear.outline import Arrays, Outline
 from hrn_jax.models.seam import Losses, Params, ParamShapes, TrainState, Update
 
 
@@ -69,7 +69,7 @@ class LinearLearner:
         return sharded_shapes({"weights": self.spec.param_shapes()}, self._mesh)
 
     def first_state(self) -> TrainState:
-        zeros = {name: np.zeros(*shape) for name, shape in self.spec.outline.param_shapes().items()}
+        zeros: Arrays = {name: np.zeros(*shape) for name, shape in self.spec.outline.param_shapes().items()}
         return shard({"weights": zeros}, self._mesh)
 
     def updates(self, step: int, state: TrainState) -> Generator[Update]:

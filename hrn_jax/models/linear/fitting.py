@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +50,7 @@ def fit(outline: Outline, corpus: Corpus) -> tuple[Arrays, dict[str, float]]:
     _fit_heads(model, *held_out, everyone)
     if "relationships" in outline.kinds:
         params |= fit_relationships(corpus, outline.ngrams)
-    arrays = {name: params[name].astype(dtype) for name, (_, dtype) in outline.param_shapes().items()}
+    arrays: Arrays = {name: params[name].astype(dtype) for name, (_, dtype) in outline.param_shapes().items()}
     return arrays, _losses(model, *held_out)
 
 
@@ -97,7 +98,7 @@ class _Regression:
                 continue
             rows = {view: block.rows[view][labelled] for view in VIEWS}
             view_weights = dict(zip(VIEWS, _VIEW_WEIGHTS[kind], strict=True))
-            kernel = sum(view_weights[view] * grams[view][rows[view]].take(rows[view], axis=1) for view in VIEWS)
+            kernel: Any = sum(view_weights[view] * grams[view][rows[view]].take(rows[view], axis=1) for view in VIEWS)
             dual, errors = ridge.solve(kernel, wanted - reading.scores[labelled, columns], block.cases[labelled])
             reading.scores[labelled, columns] = wanted - errors
             for weights, view in zip(self.weights, VIEWS, strict=True):

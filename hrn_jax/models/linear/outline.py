@@ -67,7 +67,7 @@ class Outline:
     def members(self) -> dict[str, sparse.csr_array]:
         """For each kind, [sets, labels]: which labels each set holds."""
         return {
-            kind: sparse.csr_array(np.float32([[label in one for label in self.labels[kind]] for one in sets]))
+            kind: sparse.csr_array([[label in one for label in self.labels[kind]] for one in sets], dtype=np.float32)
             for kind, sets in self.sets.items()
         }
 
