@@ -84,7 +84,11 @@ def _read(local: str | None, source: Source, parse: Callable[[Any], T], example:
         data = file.read()
     text = data.decode(encoding_of(data, path)).removeprefix("\ufeff")
     try:
-        return parse(json.loads(text))
+        entries = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise UserError(f"{source.setting}: {path} is not JSON: {error}.") from None
+    try:
+        return parse(entries)
     except (ValueError, LookupError, TypeError, AttributeError):
         raise UserError(
             f"{source.setting}: {path} is not laid out as {source.file_name} is: one JSON object like {example}."
