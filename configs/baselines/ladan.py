@@ -8,9 +8,11 @@ def configure(config: Config) -> None:
     config.model.family = "ladan"
     config.model.pretrained = None
     config.model.classifier.min_word_count = 5
-    config.model.classifier.hidden_size = 256
+    config.model.classifier.embedding_size = 100
+    config.model.classifier.hidden_size = 128
     config.train.batch_size = 32
-    config.train.epochs = 8
-    config.train.embedding_learning_rate = 5e-3
+    config.train.epochs = 4
+    config.train.learning_rate = 4e-3
+    config.train.embedding_learning_rate = 1e-2
     config.train.dropout = 0.3
-    config.train.token_dropout = 0.1
+    config.train.token_dropout = 0.2

@@ -7,10 +7,11 @@ def configure(config: Config) -> None:
     config.data.dataset = "multiljp"
     config.model.family = "mamd"
     config.model.pretrained = None
-    config.model.classifier.min_word_count = 5
-    config.model.classifier.hidden_size = 256
+    config.model.classifier.min_word_count = 3
+    config.model.classifier.hidden_size = 128
     config.train.batch_size = 32
-    config.train.epochs = 8
-    config.train.embedding_learning_rate = 5e-3
+    config.train.epochs = 6
+    config.train.learning_rate = 4e-3
+    config.train.embedding_learning_rate = 1e-2
     config.train.dropout = 0.3
-    config.train.token_dropout = 0.1
+    config.train.token_dropout = 0.3

@@ -39,7 +39,7 @@ class Weights:
         for index, width in enumerate((2, 3, 4, 5)):
             kernel, bias = (self[f"encoder.convolutions.{index}.{part}"] for part in ("kernel", "bias"))
             padded = np.pad(words, ((0, width), (0, 0)))
-            runs = [np.tensordot(padded[start : start + width], kernel, 2) + bias for start in range(len(words))]
+            runs = [padded[start : start + width].ravel() @ kernel + bias for start in range(len(words))]
             responses.append(np.max(runs, axis=0))
         return np.concatenate(responses)
 

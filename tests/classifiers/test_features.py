@@ -4,7 +4,7 @@ import pytest
 from hrn_jax.errors import UserError
 from hrn_jax.formats.readers import make_case
 from hrn_jax.models.classifiers.features import row_for, tokenize_case
-from hrn_jax.models.classifiers.word_vectors import with_word_vectors
+from hrn_jax.models.classifiers.word_vectors import with_latent_vectors, with_word_vectors
 from hrn_jax.models.classifiers.words import SPECIAL, build_vocabulary, checksum, segment
 
 FACT = "被告人{0}伙同{1}盗窃手机，价值5,300元。{1}望风，{0}销赃。"
@@ -80,3 +80,15 @@ def test_word_vectors_replace_the_rows_of_their_words(tmp_path):
         path.write_text(text, encoding="utf-8")
         with pytest.raises(UserError, match=message):
             with_word_vectors(start, VOCABULARY, str(path))
+
+
+def test_words_of_the_same_facts_start_close_together():
+    random = np.random.default_rng(0)
+    topics = np.arange(20, 50).reshape(3, 10)
+    facts = [np.append(random.choice(topics[index % 3], 15), [-1, SPECIAL.unk_id]) for index in range(60)]
+    start = np.float32(random.normal(size=(60, 3)))
+    embedding = with_latent_vectors(start, facts)
+    directions = embedding[20:50] / np.linalg.norm(embedding[20:50], axis=1, keepdims=True)
+    np.testing.assert_allclose(directions @ directions.T, np.kron(np.eye(3), np.ones((10, 10))), atol=0.01)
+    np.testing.assert_array_equal(np.delete(embedding, topics, axis=0), np.delete(start, topics, axis=0))
+    np.testing.assert_array_equal(with_latent_vectors(start, facts[:2]), start)

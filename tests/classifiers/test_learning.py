@@ -5,7 +5,6 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
-from hrn_jax.models.families import load_spec, make_learner, save_spec
 
 from hrn_jax.cases.case import Defendant, Judgment
 from hrn_jax.config import Config
@@ -15,6 +14,7 @@ from hrn_jax.datasets.synthetic import synthetic_cases
 from hrn_jax.errors import UserError
 from hrn_jax.formats.entries import Entry
 from hrn_jax.formats.readers import make_case
+from hrn_jax.models.families import load_spec, make_learner, save_spec
 from hrn_jax.models.objective import Placement
 from tests.classifiers.law_files import write_law
 

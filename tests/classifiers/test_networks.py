@@ -125,10 +125,9 @@ def test_mamd_attends_around_the_name():
         h, length = w.bigru("upper", w.bigru("lower", w.embed(row.input_ids))), len(row.input_ids)
         names = np.flatnonzero(row.input_ids == SPECIAL.asked_id)
         p = norm(sum(np.exp(-((np.arange(length) - name) ** 2) / (2 * 10**2)) for name in names))
-        r = p[:, None] * h
         overall = softmax(w.dense("global_score.query", np.tanh(w.dense("global_score.key", h)))[:, 0])
-        local = softmax(w.dense("local_score.query", np.tanh(w.dense("local_score.key", r)))[:, 0])
-        pooled = attend(w["global_weight"] * overall + local, r) * length
+        local = norm(p * softmax(w.dense("local_score.query", np.tanh(w.dense("local_score.key", h)))[:, 0]))
+        pooled = (np.exp(w["log_global_weight"]) * overall + local) @ h
         assert_close(outputs.logits["charges"][index], w.dense("output", pooled))
 
 

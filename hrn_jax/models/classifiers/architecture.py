@@ -1,5 +1,6 @@
 """What a baseline gives the shared code: a vocabulary, and a way to make its network and its first weights."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -9,6 +10,7 @@ from hrn_jax.config import Config
 from hrn_jax.models.classifiers.network import Heads, Network
 from hrn_jax.models.objective import ParamGroup
 from hrn_jax.nn.architecture import Execution
+from hrn_jax.storage.weight_files import HostParams
 
 
 class Tokens(NamedTuple):
@@ -65,8 +67,8 @@ class Architecture(Protocol):
 
     def network(self, heads: Heads, execution: Execution, rngs: nnx.Rngs) -> Network: ...
 
-    def pretrained_params(self, config: Config, random: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """The first weights that replace some of the `random` ones, by dotted name."""
+    def pretrained_params(self, config: Config, random: HostParams, facts: Iterable[np.ndarray]) -> HostParams:
+        """The first weights that replace some of the `random` ones. `facts` are the training facts' token ids."""
 
     def group_of(self, name: str) -> ParamGroup: ...
 

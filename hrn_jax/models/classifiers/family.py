@@ -51,7 +51,8 @@ def make_learner(config: Config, splits: Splits, dataset: str, resumed: Classifi
 
     def first_params() -> dict[str, np.ndarray]:
         random = spec.random_params(config.seed)
-        return random | architecture.pretrained_params(config, random)
+        facts = (examples[index].fact.ids for index in range(len(examples.questions)))
+        return random | architecture.pretrained_params(config, random, facts)
 
     return GradientLearner(
         spec=spec,

@@ -77,7 +77,7 @@ class Distillation(nnx.Module):
 
     def __call__(self, vectors: Array, texts: LabelTexts) -> Array:
         shared = self.shared(jnp.concatenate([vectors, texts.neighbour_shares() @ vectors], axis=-1))
-        return jnp.tanh(jnp.where(texts.links.any(axis=1)[:, None], self.output(vectors - shared), vectors))
+        return jnp.tanh(jnp.where(texts.links.any(axis=1, keepdims=True), self.output(vectors - shared), vectors))
 
 
 class LADAN(Network):

@@ -10,7 +10,7 @@ from jax import Array
 
 from hrn_jax.nn.dropout import Dropout
 
-EMBEDDING_STDDEV = 0.1
+EMBEDDING_STDDEV = 0.5
 _FILTER_WIDTHS = (2, 3, 4, 5)
 _MASK_VALUE = -1e9
 
@@ -50,12 +50,17 @@ class ConvolutionalEncoder(nnx.Module):
 
     def __init__(self, sizes: Sizes, rngs: nnx.Rngs) -> None:
         filters = sizes.hidden_size // len(_FILTER_WIDTHS)
-        convolution = functools.partial(nnx.Conv, sizes.embedding_size, filters, rngs=rngs)
-        self.convolutions = nnx.List([convolution(width, padding=[(0, width - 1)]) for width in _FILTER_WIDTHS])
+        # Small at first: the maxima are all positive, and large ones would saturate the gates that read them.
+        initializer = nnx.initializers.variance_scaling(0.1, "fan_in", "normal")
+        # Products with each run's words laid end to end. Inside a loop, XLA's CPU convolution is many times slower.
+        linear = functools.partial(nnx.Linear, out_features=filters, kernel_init=initializer, rngs=rngs)
+        self.convolutions = nnx.List([linear(width * sizes.embedding_size) for width in _FILTER_WIDTHS])
 
     def __call__(self, words: Array, mask: Array) -> Array:  # [B, T, E], [B, T] -> [B, H]
-        words = words * mask[..., None]
-        responses = jnp.concatenate([convolution(words) for convolution in self.convolutions], axis=-1)
+        length, widest = mask.shape[1], max(_FILTER_WIDTHS)
+        padded = jnp.pad(words * mask[..., None], ((0, 0), (0, widest - 1), (0, 0)))
+        runs = jnp.concatenate([padded[:, offset : offset + length] for offset in range(widest)], axis=-1)
+        responses = jnp.concatenate([layer(runs[..., : layer.in_features]) for layer in self.convolutions], axis=-1)
         return jnp.where(mask[..., None], responses, _MASK_VALUE).max(axis=1)
 
 

@@ -10,6 +10,7 @@ from hrn_jax.models.classifiers.words import SPECIAL
 from hrn_jax.nn.dropout import Dropout
 
 _WINDOW_STDDEV = 10  # In words.
+_LEAST_NEARNESS = 1e-20
 _LOWER, _UPPER, _POOLED = range(3)  # Dropout's sites.
 
 
@@ -34,25 +35,21 @@ class MAMD(Network):
         self.upper = BiGRU(width, width, rngs)
         self.global_score = AttentionScore(width, rngs)
         self.local_score = AttentionScore(width, rngs)
-        self.global_weight = nnx.Param(jnp.ones(()))
+        self.log_global_weight = nnx.Param(jnp.zeros(()))
         self.output = output_layer(width, heads["charges"], rngs)
 
     def __call__(self, inputs: Inputs, labels: None, dropout: Dropout) -> Outputs:
         mask = inputs.mask
         words = dropout.at(_LOWER).features(self.embedding(inputs.input_ids))
         states = self.upper(dropout.at(_UPPER).features(self.lower(words, mask)), mask)
-        nearness = _nearness_to_name(inputs)
         global_attention = masked_softmax(self.global_score(states), mask)
-        local_attention = masked_softmax(self.local_score(states * nearness[..., None]), mask)
-        attention = masked_softmax(self.global_weight * global_attention + local_attention, mask)
-        # Both factors sum to 1, so without the length the pooled vector would shrink as the fact grows.
-        weights = attention * nearness * inputs.lengths[:, None]
+        local_attention = masked_softmax(self.local_score(states) + _log_nearness_to_name(inputs), mask)
+        weights = jnp.exp(self.log_global_weight[...]) * global_attention + local_attention
         return Outputs({"charges": self.output(drop(weighted_sum(weights, states), dropout.at(_POOLED)))}, weights)
 
 
-def _nearness_to_name(inputs: Inputs) -> Array:  # [B, T]
-    """A Gaussian around each mention of the defendant, scaled to sum to 1."""
+def _log_nearness_to_name(inputs: Inputs) -> Array:  # [B, T]
+    """The log of a sum of Gaussians, one around each mention of the defendant."""
     positions = jnp.arange(inputs.input_ids.shape[1], dtype=float)
     gaussians = jnp.exp(-0.5 * ((positions[:, None] - positions) / _WINDOW_STDDEV) ** 2)
-    nearness = (inputs.input_ids == SPECIAL.asked_id).astype(float) @ gaussians * inputs.mask
-    return nearness / jnp.maximum(nearness.sum(axis=1, keepdims=True), 1)
+    return jnp.log((inputs.input_ids == SPECIAL.asked_id).astype(float) @ gaussians + _LEAST_NEARNESS)

@@ -70,7 +70,7 @@ class Classifier:
         for index, row in enumerate(rows):
             length = self._lengths[bisect.bisect_left(self._lengths, len(row.input_ids))]
             by_length.setdefault(length, []).append(index)
-        outputs = {}
+        outputs: dict[int, Outputs] = {}
         for length, indices in by_length.items():
             count = self._rows_at(length)
             for start in range(0, len(indices), count):
@@ -84,7 +84,7 @@ class Classifier:
     def _run(self, rows: Sequence[Row], length: int) -> list[Outputs]:
         inputs = stack_rows(rows, self._rows_at(length), length)
         arrays, structure = jax.tree.flatten(jax.device_get(self._score(self._params, self._labels, inputs)))
-        return [structure.unflatten([array[index] for array in arrays]) for index in range(len(rows))]
+        return [jax.tree.unflatten(structure, [array[index] for array in arrays]) for index in range(len(rows))]
 
     def _prediction(
         self, case: Case, tokenized: TokenizedCase, answers: Sequence[tuple[Row, Outputs]], explain: bool
@@ -96,7 +96,7 @@ class Classifier:
             was_read[row.positions] = True
             attention: Any = ()
             if explain and outputs.attention is not None:
-                weights = outputs.attention[first : first + len(row.positions)]
+                weights = np.asarray(outputs.attention[first : first + len(row.positions)])
                 attention = attention_by_sentence(case.fact, starts, row.positions, weights)
             defendants[index] = self._defendant(case.names[index], outputs.logits, attention)
         return Prediction(

@@ -87,12 +87,16 @@ class MPBFN(Network):
     def __call__(self, inputs: Inputs, labels: None, dropout: Dropout) -> Outputs:
         words = self.embedding(inputs.input_ids)
         fact = drop(jax.nn.elu(self.encoder(words, inputs.mask)), dropout)
-        logits, answers, gated, view = {}, {}, {}, fact
+        logits: dict[str, Array] = {}
+        answers: dict[str, Array] = {}  # Each task's labels' vectors, weighted by their probabilities.
+        gated: dict[str, Array] = {}
+        view = fact
         for kind in self.kinds:
             if kind == "term" and self.has_views:
                 pairs, exist = self.collocations(words, inputs)
                 keys = jnp.tanh(self.collocation_key(pairs))
-                logits[kind] = sum(self.views[one](fact, gated[one], answers[one], keys, pairs, exist) for one in gated)
+                views = [self.views[one](fact, gated[one], answers[one], keys, pairs, exist) for one in gated]
+                logits[kind] = jnp.stack(views).sum(axis=0)
             else:
                 logits[kind] = self.outputs[kind](view)
             if len(self.kinds) > 1:

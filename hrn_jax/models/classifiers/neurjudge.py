@@ -53,7 +53,8 @@ class NeurJudge(Network):
         return {kind: self._encode(kind, texts) for kind, texts in self.texts}
 
     def __call__(self, inputs: Inputs, labels: dict[str, EncodedLabels], dropout: Dropout) -> Outputs:
-        mask, logits, attentions = inputs.mask, {}, []
+        logits: dict[str, Array] = {}
+        mask, attentions = inputs.mask, []
         states = self.fact_gru(dropout.at(_WORDS).features(self.embedding(inputs.input_ids)), mask)
 
         def contexts(kind: str) -> list[Array]:

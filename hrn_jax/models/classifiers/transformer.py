@@ -1,6 +1,7 @@
 """BERT and Lawformer: a pretrained encoder reads `[CLS] defendant [SEP] fact [SEP]`, and linear heads read [CLS]."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from hrn_jax.nn.bert import Bert, BertConfig
 from hrn_jax.nn.bert_checkpoints import check_weights, read_config, read_weights, read_wordpiece
 from hrn_jax.nn.dropout import Dropout
 from hrn_jax.nn.execution import choose_execution
+from hrn_jax.storage.weight_files import HostParams
 
 # What each placeholder means: the asked defendant, and then the others. Its embedding starts from these words.
 _PLACEHOLDER_WORDS = ("被告本人", *(f"同案{number}" for number in range(1, 17)))
@@ -95,7 +97,7 @@ class TransformerArchitecture:
     def network(self, heads: Heads, execution: Execution, rngs: nnx.Rngs) -> Network:
         return BertClassifier(self.config, heads, execution, rngs)
 
-    def pretrained_params(self, config: Config, random: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    def pretrained_params(self, config: Config, random: HostParams, facts: Iterable[np.ndarray]) -> HostParams:
         weights = read_weights(str(config.model.pretrained), self.config.num_hidden_layers)
         params = {f"bert.{name}": array for name, array in weights.items()}
         table = params[_WORD_EMBEDDINGS]

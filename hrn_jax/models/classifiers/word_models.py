@@ -1,7 +1,7 @@
 """The five baselines that read words: what each needs beside its network, and how that is stored."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,10 +23,11 @@ from hrn_jax.models.classifiers.mpbfn import MPBFN
 from hrn_jax.models.classifiers.network import Heads, Inputs, Network
 from hrn_jax.models.classifiers.neurjudge import NeurJudge
 from hrn_jax.models.classifiers.topjudge import TopJudge
-from hrn_jax.models.classifiers.word_vectors import with_word_vectors
+from hrn_jax.models.classifiers.word_vectors import with_latent_vectors, with_word_vectors
 from hrn_jax.models.classifiers.words import WordVocabulary, build_vocabulary
 from hrn_jax.models.objective import ParamGroup
 from hrn_jax.nn.architecture import Execution
+from hrn_jax.storage.weight_files import HostParams
 
 WORDS_FILE = "words.safetensors"
 _EMBEDDING = "embedding.embedding"
@@ -76,9 +77,10 @@ class WordArchitecture:
         sizes = Sizes(self.vocabulary.size, self.embedding_size, self.hidden_size)
         return _NETWORKS[self.family](sizes, heads, rngs, **({"texts": self.texts} if self.texts else {}))
 
-    def pretrained_params(self, config: Config, random: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        path = config.model.classifier.word_vectors
-        return {_EMBEDDING: with_word_vectors(random[_EMBEDDING], self.vocabulary, path)} if path else {}
+    def pretrained_params(self, config: Config, random: HostParams, facts: Iterable[np.ndarray]) -> HostParams:
+        if path := config.model.classifier.word_vectors:
+            return {_EMBEDDING: with_word_vectors(random[_EMBEDDING], self.vocabulary, path)}
+        return {_EMBEDDING: with_latent_vectors(random[_EMBEDDING], facts)}
 
     def group_of(self, name: str) -> ParamGroup:
         return ParamGroup("embedding" if name == _EMBEDDING else "general", decayed=not name.endswith("bias"))

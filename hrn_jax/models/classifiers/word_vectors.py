@@ -1,13 +1,18 @@
-"""Starts an embedding from a word2vec text file."""
+"""Starts an embedding from a word2vec text file, or from the training facts."""
+
+from collections.abc import Iterable
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from hrn_jax.console import log
 from hrn_jax.errors import UserError
 from hrn_jax.formats.inputs import open_input
-from hrn_jax.models.classifiers.words import WordVocabulary
+from hrn_jax.models.classifiers.layers import EMBEDDING_STDDEV
+from hrn_jax.models.classifiers.words import FULL_STOP_ID, WordVocabulary
 
 _SETTING = "model.classifier.word_vectors"
+_NO_VECTOR = 1e-6  # The size of a word that no fact has, but for rounding.
 
 
 def with_word_vectors(embedding: np.ndarray, vocabulary: WordVocabulary, path: str) -> np.ndarray:
@@ -37,3 +42,20 @@ def _vector(values: list[bytes], width: int, where: str) -> np.ndarray:
     if len(vector) != width:
         raise UserError(f"{where} has {len(vector)} numbers, and model.classifier.embedding_size is {width}.")
     return vector
+
+
+def with_latent_vectors(embedding: np.ndarray, facts: Iterable[np.ndarray]) -> np.ndarray:
+    """A copy, in which words that come in the same facts start close together: latent semantic analysis."""
+    from sklearn.feature_extraction.text import TfidfTransformer  # Slow to import, and only a new run needs them.
+    from sklearn.utils.extmath import randomized_svd
+
+    words, counts = zip(*(np.unique(ids[ids > FULL_STOP_ID], return_counts=True) for ids in facts), strict=True)
+    ends = np.cumsum([0, *map(len, words)])
+    table = csr_array((np.concatenate(counts), np.concatenate(words), ends), (len(words), len(embedding)), np.float32)
+    if min(table.shape) <= embedding.shape[1]:  # Too few facts or words to fill every dimension.
+        return embedding
+    weighted = TfidfTransformer(sublinear_tf=True).fit_transform(table)
+    _, strengths, directions = randomized_svd(weighted, embedding.shape[1], random_state=0)
+    vectors = directions.T * strengths
+    sizes = np.sqrt((vectors**2).mean(axis=1, keepdims=True))
+    return np.divide(EMBEDDING_STDDEV * vectors, sizes, out=embedding.copy(), where=sizes > _NO_VECTOR)
