@@ -28,6 +28,7 @@ def trainer(plan: Plan) -> tuple[Callable[[], None], float]:
     step, compiled = compile_to_fit(learner.candidate_steps(device, mesh), learner.state_shapes(), total_memory(device))
     seconds = time.perf_counter() - started
     state = jax.block_until_ready(learner.first_state())
+    state.pop("frozen", None)
 
     def one_pass() -> None:
         nonlocal state
@@ -45,7 +46,12 @@ def predictor(plan: Plan) -> tuple[Callable[[], None], float]:
     """Prediction compiles as it meets shapes, so this makes a first pass to compile and keeps its compile time."""
     spec, compiling = spec_of(plan), []
     vars(spec)["grammar"] = _countdown(spec.grammar, spec.answer_tokens, spec.tokenizer.eos_id)
-    model = spec.bind(plan.learner.first_state()["weights"], "auto")
+    # Its answers are not well formed, so only their length is read.
+    vars(spec.prompt_builder.answers)["read"] = lambda kinds, tokens: {"tokens": len(tokens)}
+    state = plan.learner.first_state()
+    model = spec.bind(state["weights"] | state.get("frozen", {}), "auto")
+    for answerer in model.generator.answerers.values():
+        vars(answerer)["start_state"] = lambda question: len(question.answer)
 
     def one_pass() -> None:
         states = [_GoldChainState(case, spec.prompt_builder) for case in plan.splits.train]
@@ -87,10 +93,10 @@ class _GoldChainState(ChainState):
         self.gold_questions, self.answered = prompt_builder.with_gold_answers(self.case), 0
 
     def questions(self, stage: Iterable[int]) -> list[Question]:
-        return [one._replace(task=len(one.answer)) for one in self.gold_questions if one.task in stage]
+        return [one for one in self.gold_questions if one.task in stage]
 
     def record(self, question: Question, answer: Answer) -> None:
-        assert len(answer.tokens) == len(question.answer)
+        assert answer.fields["tokens"] == len(question.answer)
         self.answered += 1
 
 

@@ -13,6 +13,7 @@ def configure(config: Config) -> None:
     config.model.scratch.hidden = 128
     config.model.scratch.heads = 4
     config.chain.paragraph_tokens = 64
+    config.chain.ngram_weight = 0.0
     config.train.batch_size = 64
     config.train.epochs = 3
     config.train.learning_rate = 1.5e-3

@@ -150,7 +150,7 @@ HARMLESS = {
     ),
     *(f"train.{name}" for name in ("micro_batch_tokens", "log_every", "save_every", "save_minutes")),
 }
-_SHARES = {"train.warmup_share", "train.dropout", "train.token_dropout"}
+_SHARES = {"train.warmup_share", "train.dropout", "train.token_dropout", "chain.ngram_weight"}
 _MAY_BE_ZERO = {"seed", "data.split_seed", "train.weight_decay", *_SHARES}
 
 

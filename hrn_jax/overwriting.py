@@ -15,7 +15,7 @@ from hrn_jax.formats.sheets import HEADER_ROWS, TABLE_TYPES, read_sheets
 _WEIGHTS = ("*.safetensors", "*.msgpack", "pytorch_model.bin")
 _MODEL_FILES = (
     *_WEIGHTS,
-    *("model.json", "config.json", "training.json", "README.md", "*.model", "vocab*", "tokenizer*"),
+    *("model.json", "config.json", "training.json", "README.md", "*.model", "*.npy", "vocab*", "tokenizer*"),
     *("run.json", ".lock", "checkpoints", "best", "frozen", "cases", "tensorboard"),
     *("metrics.jsonl", "validation.jsonl", "libraries.log", "predictions-*.jsonl", "eval-*.json"),
 )

@@ -15,6 +15,7 @@ def configure(config):
         1,
     )
     config.chain.paragraphs, config.chain.paragraph_tokens = 2, 32
+    config.chain.decision = "greedy"
     config.train.batch_size, config.train.max_steps, config.train.validate_every = 32, 24, 1
     config.train.dropout = config.train.token_dropout = 0.1
     config.train.log_every, config.train.save_every = 1, 5

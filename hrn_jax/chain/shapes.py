@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 from hrn_jax.chain.tasks import Chain
 
-_WORTH_COMPILING = 0.04  # The share of all tokens that one more shape has to save.
-
 
 class Shape(NamedTuple):
     """K and M of one reading's array."""
@@ -38,12 +36,19 @@ def shape_for(fact_tokens: int, prefix_tokens: int, chain: Chain) -> Shape:
     return Shape(count, min(round_up(math.ceil(fact_tokens / count) + overhead, step), chain.paragraph_tokens))
 
 
+def every_shape(chain: Chain) -> list[Shape]:
+    """All that `shape_for` can give."""
+    prefixes = range(chain.paragraph_tokens // 2 + 2) if chain.reading == "per_question" else range(2)
+    lengths = range(1, (chain.paragraphs + 1) * chain.paragraph_tokens, 8)  # Shapes lie further apart than this.
+    return sorted({shape_for(length, prefix, chain) for length in lengths for prefix in prefixes})
+
+
 def smallest_holding(shape: Shape, shapes: Sequence[Shape]) -> Shape:
     return min((other for other in shapes if other.holds(shape)), key=lambda other: other.size)
 
 
-def choose_shapes(counts: Mapping[Shape, int]) -> list[Shape]:
-    """The shapes worth compiling for readings with these counts, largest first."""
+def choose_shapes(counts: Mapping[Shape, int], worth: float) -> list[Shape]:
+    """The shapes for readings with these counts, largest first. Each saves the share `worth` of all tokens."""
 
     def padded_tokens(shapes: list[Shape]) -> int:
         return sum(count * smallest_holding(shape, shapes).size for shape, count in counts.items())
@@ -51,7 +56,7 @@ def choose_shapes(counts: Mapping[Shape, int]) -> list[Shape]:
     chosen = [Shape(max(shape.paragraphs for shape in counts), max(shape.tokens for shape in counts))]
     while True:
         extended = min(([*chosen, shape] for shape in sorted(counts)), key=padded_tokens)
-        if padded_tokens(extended) > (1 - _WORTH_COMPILING) * padded_tokens(chosen):
+        if padded_tokens(extended) > (1 - worth) * padded_tokens(chosen):
             return sorted(chosen, key=lambda shape: shape.size, reverse=True)
         chosen = extended
 

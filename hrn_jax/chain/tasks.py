@@ -48,6 +48,10 @@ class Chain:
     """K: the most paragraphs of a fact that are read."""
     paragraph_tokens: int = 768
     """M: the most tokens in a paragraph, with its prompt."""
+    decision: Literal["greedy", "probability"] = "greedy"
+    """Follow the likeliest tokens, as the paper does; or score the training cases' answers and take the likeliest."""
+    ngram_weight: float = 0.0
+    """With `probability`: the share of each answer's score that comes from the `linear` model, fitted alongside."""
     tasks: tuple[Task, ...] = HRN_TASKS
     """The questions asked, in order. Set in a config file only."""
 

@@ -52,13 +52,14 @@ class DecoderLayer(nnx.Module):
 
     def __call__(
         self, x: Array, bias: Array, source: KeysAndValues, padding: Array, dropout: Dropout, dtype: str
-    ) -> tuple[Array, KeysAndValues]:
-        """Whole sequences at once: x is [B, T, D]. Also gives their own keys and values."""
+    ) -> tuple[Array, KeysAndValues, Array]:
+        """Whole sequences at once: x is [B, T, D]. Also gives their own keys and values, and cross-attention."""
         normed = self.attention.norm(x, dtype)
         own = KeysAndValues(*self.attention.keys_and_values(normed, dropout.at(_ON_VALUES)))
         attended = attend(self.attention.queries(normed), *own, bias)
         x = x + dropout.at(_AFTER_ATTENTION).features(self.attention.merge_heads(attended))
-        return self._consult_source(x, source, padding, dropout, dtype)[0], own
+        x, weights = self._consult_source(x, source, padding, dropout, dtype)
+        return x, own, weights
 
     def step(
         self, x: Array, positions: Array, cache: KeysAndValues, bias: Array, source: KeysAndValues, padding: Array

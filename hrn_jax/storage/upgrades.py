@@ -52,6 +52,8 @@ def _model_from_1(model: Json) -> Json:
     sizes = {_ARCHITECTURE_NAMES.get(key, key): size for key, size in model["architecture"].items()}
     return model | {
         "family": "hrn",
+        "candidates": {},
+        "ngrams": None,
         "files": {"spiece.model": model["tokenizer"]["fingerprint"]},
         "tokenizer": {"first_added": model["tokenizer"]["first_added"]},
         "architecture": sizes | {"bert": None},
@@ -61,7 +63,7 @@ def _model_from_1(model: Json) -> Json:
 
 def _chain_from_1(chain: Json) -> Json:
     # Marking means nothing to a model that reads once, so that gets the default, and stays the twin of a new run.
-    return chain | {"mark_defendant": chain["reading"] == "once"}
+    return chain | {"mark_defendant": chain["reading"] == "once", "decision": "greedy", "ngram_weight": 0.0}
 
 
 def _notes_from_1(notes: Json) -> Json:

@@ -177,7 +177,10 @@ def test_special_ids_are_the_vocabularys_own():
 
 
 def test_a_rare_shape_is_not_worth_compiling():
-    assert choose_shapes({Shape(3, 768): 100, Shape(1, 256): 100, Shape(2, 640): 1}) == [Shape(3, 768), Shape(1, 256)]
+    assert choose_shapes({Shape(3, 768): 100, Shape(1, 256): 100, Shape(2, 640): 1}, 0.04) == [
+        Shape(3, 768),
+        Shape(1, 256),
+    ]
 
 
 def test_shorter_readings_fill_a_group_only_if_they_fit():

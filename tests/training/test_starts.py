@@ -1,5 +1,6 @@
 """Runs that start from a pretrained model, from one of ours, and from a config outside the package."""
 
+import dataclasses
 import json
 import shutil
 
@@ -11,8 +12,10 @@ from flax import serialization
 import hrn_jax
 from hrn_jax import train
 from hrn_jax.chain.spiece import train_spiece
+from hrn_jax.errors import UserError
 from hrn_jax.formats.readers import read_cases
 from hrn_jax.inference.saved_model import SavedModel
+from hrn_jax.models.families import make_learner
 from hrn_jax.models.hrn.pretrained import read_weights
 from tests.runs import ROOT, SAMPLES, TINY, latest, metrics, tiny_plan, training
 
@@ -39,10 +42,50 @@ def pretrained(tmp_path):
     return folder
 
 
+def network_params(plan):
+    return jax.device_get(plan.spec.network_params(plan.learner.first_params()))
+
+
+def test_training_only_the_rows_in_use_equals_full_adamw(pretrained):
+    (pretrained / "config.json").write_text((pretrained / "config.json").read_text().replace(": 700", ": 7000"))
+    weights = serialization.msgpack_restore((pretrained / "flax_model.msgpack").read_bytes())
+    weights["shared"]["embedding"] = np.tile(weights["shared"]["embedding"], (10, 1))
+    weights["lm_head"]["kernel"] = np.tile(weights["lm_head"]["kernel"], (1, 10))
+    (pretrained / "flax_model.msgpack").write_bytes(serialization.msgpack_serialize(weights))
+    plan = tiny_plan(
+        f"model.pretrained={pretrained}", f"data.train={CASES}", "train.weight_decay=0.5", "train.max_steps=4"
+    )
+    every_row = make_learner(plan.config, plan.splits, "files", dataclasses.replace(plan.spec, trained_rows=None))
+    results = []
+    for learner in (plan.learner, every_row):
+        state = learner.first_state()
+        frozen = state.pop("frozen", {})
+        *_, last = learner.updates(0, state)
+        results.append(jax.device_get(learner.spec.network_params(last.state["weights"] | frozen)))
+    assert plan.learner.state_shapes()["mean"]["embedding"].shape[0] < 700
+    assert not np.allclose(results[1]["embedding"][5000], network_params(plan)["embedding"][5000], rtol=0.01)
+    for name, expected in results[1].items():
+        np.testing.assert_allclose(results[0][name], expected, atol=2e-5, err_msg=name)
+
+
+@pytest.mark.parametrize(("key", "value"), [("eos_token_id", 5), ("decoder_start_token_id", 1)])
+def test_a_tokenizer_whose_special_ids_are_not_the_models_is_refused(pretrained, key, value):
+    config = json.loads((pretrained / "config.json").read_text())
+    (pretrained / "config.json").write_text(json.dumps(config | {key: value}))
+    with pytest.raises(UserError, match=f"gives {key} as"):
+        tiny_plan(f"model.pretrained={pretrained}", f"data.train={CASES}")
+
+
+def test_missing_weights_show_while_planning(pretrained):
+    (pretrained / "flax_model.msgpack").unlink()
+    with pytest.raises(UserError, match=r"has no model\.safetensors"):
+        tiny_plan(f"model.pretrained={pretrained}", f"data.train={CASES}")
+
+
 @pytest.mark.parametrize("head", ["answers", "full"])
 def test_added_tokens_leave_the_pretrained_rows_unchanged(pretrained, head):
     plan = tiny_plan(f"model.pretrained={pretrained}", f"data.train={CASES}", f"model.head={head}")
-    old, new, tokens = read_weights(str(pretrained)), plan.learner.first_params(), plan.spec.head_tokens
+    old, new, tokens = read_weights(str(pretrained)), network_params(plan), plan.spec.head_tokens
     np.testing.assert_array_equal(new["embedding"][:700], old["embedding"])
     np.testing.assert_array_equal(new["head"][tokens < 700], old["head"][tokens[tokens < 700]])
     assert len(np.unique(new["embedding"][700:], axis=0)) == 205
@@ -63,7 +106,8 @@ def test_the_papers_config_trains_on_an_archive_and_its_model_reloads(pretrained
     train.main([*training(workdir, *settings, config="base")[1:], "--profile=2:2"])
     assert json.loads((workdir / "eval-test.json").read_bytes())["term_authors_rule"]["defendants"] == 6
     assert list(workdir.glob("tensorboard/plugins/profile/*/*.xplane.pb"))
-    np.testing.assert_equal(jax.device_get(SavedModel.open(workdir).params), latest(workdir)[1])
+    params = jax.device_get(SavedModel.open(workdir).params)
+    np.testing.assert_equal({name: params[name] for name in latest(workdir)[1]}, latest(workdir)[1])
     shutil.rmtree(pretrained)  # Only the first step needs it.
     train.main(training(workdir, *settings, "train.max_steps=3", config="base")[1:])
     assert latest(workdir)[0] == 3
@@ -73,7 +117,7 @@ def test_our_model_is_fine_tuned_on_other_labels(trained, tmp_path, logged):
     settings = f"model.pretrained={trained}", f"data.train={SAMPLES / 'mud.json'}", "train.max_steps=2"
     old, plan = SavedModel.open(trained), tiny_plan(*settings)
     assert set(plan.spec.labels.charges) - set(old.spec.labels.charges)
-    start = plan.learner.first_params()
+    start = network_params(plan)
     shared, old_rows, new_rows = np.intersect1d(old.spec.head_tokens, plan.spec.head_tokens, return_indices=True)
     assert len(shared) < len(start["head"])
     np.testing.assert_array_equal(start["head"][new_rows], np.asarray(old.params["head"])[old_rows])

@@ -1,6 +1,7 @@
 """The step's loss and gradient against a plain reference, its optimizer against optax's, and its lowering."""
 
 import dataclasses
+import itertools
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +10,11 @@ import optax
 import pytest
 from jax.sharding import AbstractMesh
 
+from hrn_jax.cases.case import Case, Defendant, Relationship
 from hrn_jax.config import Train
+from hrn_jax.datasets.synthetic import synthetic_cases
 from hrn_jax.errors import UserError
+from hrn_jax.formats.serial import write_cases
 from hrn_jax.hardware.devices import memory_needed
 from hrn_jax.hardware.sharding import AXIS, make_mesh
 from hrn_jax.models.gradient import USABLE_SHARE, compile_to_fit
@@ -56,7 +60,7 @@ def reference(plan):
             reading.write_into(paragraphs, lengths)
             prompt, answer, unknown = reading.questions[0].prompt, question.answer, spec.tokenizer.missing_label_id
             counted = [0] * len(prompt) + [unknown not in answer[max(i - 1, 0) : i + 1] for i in range(len(answer))]
-            tokens, counted = (np.pad(x, (0, 48 - len(x))) for x in ([0, *prompt, *answer], [0, *counted]))
+            tokens, counted = (np.pad(x, (0, 96 - len(x))) for x in ([0, *prompt, *answer], [0, *counted]))
             rows.append((paragraphs, lengths, tokens, counted, chain.tasks[question.task].weight, question.subject))
     paragraphs, lengths, tokens, counted, task_weights, subjects = map(jnp.array, zip(*rows, strict=True))
 
@@ -96,12 +100,50 @@ def test_the_loss_and_gradient_are_the_papers(tmp_path, reading):
 def test_the_gradient_does_not_depend_on_micro_batches_shapes_or_rematerialization():
     plan = tiny_plan("chain.paragraphs=4", "chain.paragraph_tokens=64", "train.batch_size=64")
     largest, *_, smallest = steps_for(plan)
-    assert len(smallest.objective.batches.batch_spec.micro_batches) > 1 and smallest.objective.execution.rematerialize
-    layout = largest.objective.batches.batch_spec
-    one_shape = dataclasses.replace(layout, micro_batches=((layout.micro_batches[0][0], layout.places),))
-    batches = dataclasses.replace(largest.objective.batches, batch_spec=one_shape)
+    assert len(smallest.objective.batches.sections[0].micro_batches) > 1 and smallest.objective.execution.rematerialize
+    usual, *others = largest.objective.batches.sections
+    one_shape = ((usual.micro_batches[0][0], usual.places),)
+    together = dataclasses.replace(usual, micro_batches=one_shape, rows=2 * usual.rows, rows_together=2)
+    batches = dataclasses.replace(largest.objective.batches, sections=(together, *others))
     whole = dataclasses.replace(largest, objective=dataclasses.replace(largest.objective, batches=batches))
     assert_same_gradient(gradient_of(plan, smallest)[0], gradient_of(plan, whole)[0])
+
+
+@pytest.mark.parametrize("reading", ["once", "per_question"])
+def test_only_an_outlier_gets_long_rows_and_its_gradient_is_the_papers(tmp_path, reading):
+    cases = list(synthetic_cases(30, "outlier"))
+    names = [f"李某{number}" for number in range(1, 7)]
+    everyone = tuple(Defendant(name, cases[0].defendants[0].judgment) for name in names)
+    pairs = tuple(itertools.starmap(Relationship, itertools.combinations(names, 2)))
+    write_cases(tmp_path / "a.jsonl", cases)
+    write_cases(tmp_path / "b.jsonl", [*cases, Case("gang", "、".join(names) + "窃取电缆。", everyone, pairs)])
+    settings = f"chain.reading={reading}", "train.dropout=0", "train.token_dropout=0", "train.batch_size=400"
+    without, plan = (tiny_plan(f"data.train={tmp_path}/{name}.jsonl", *settings) for name in "ab")
+    step = next(steps_for(plan))
+    usual, *_, longest = step.objective.batches.sections
+    assert usual.row_tokens <= 2 * next(steps_for(without)).objective.batches.sections[0].row_tokens
+    assert usual.row_tokens < 4 * len(pairs) <= longest.row_tokens
+    assert_same_gradient(gradient_of(plan, step)[0], reference(plan)[1])
+
+
+class FakeTpuStep:
+    """Its compiler refuses a program that does not fit, as a TPU's does."""
+
+    def __init__(self, error):
+        self.error = error
+
+    def trace(self, shapes):
+        raise jax.errors.JaxRuntimeError(self.error)
+
+
+def test_a_step_that_a_compiler_refuses_gives_way_to_a_smaller_one():
+    plan = tiny_plan()
+    step, shapes, too_large = next(steps_for(plan)), plan.learner.state_shapes(), FakeTpuStep("RESOURCE_EXHAUSTED: HBM")
+    assert compile_to_fit([too_large, step], shapes, 2**40)[0] is step
+    with pytest.raises(UserError, match=r"more than the compiler can place.*chain\.paragraphs"):
+        compile_to_fit([too_large], shapes, 2**40)
+    with pytest.raises(jax.errors.JaxRuntimeError, match="INTERNAL"):
+        compile_to_fit([FakeTpuStep("INTERNAL"), step], shapes, 2**40)
 
 
 def test_a_small_device_gets_smaller_micro_batches_or_a_message():

@@ -48,7 +48,7 @@ class IncrementalDecoder:
             x = self.model.embed_for_decoder(prompts[:, place], self.subjects[:, place, None], self.encoded)
             found = []
             for layer, source in zip(self.layers, self.encoded.cross_kv, strict=True):
-                x, own = layer(x, self.bias[:, :size, :size], source, self.encoded.padding, no_dropout(), self.dtype)
+                x, own, _ = layer(x, self.bias[:, :size, :size], source, self.encoded.padding, no_dropout(), self.dtype)
                 found.append(own)
             return jax.tree.map(lambda cache, own: cache.at[:, :, place, :size].set(own), caches, found)
 
@@ -123,6 +123,7 @@ class Decoded(NamedTuple):
     tokens: Array  # [B, Q, A]; those after the end token mean nothing
     log_probability: Array  # [B, Q], before the grammar's mask, up to and including the end token
     attention: Array  # [B, Q, S], summed over layers, heads and the answer's tokens
+    finished: Array  # [B, Q] whether the answer ended within the steps taken
 
 
 class _Progress(NamedTuple):
@@ -133,12 +134,15 @@ class _Progress(NamedTuple):
     decoded: Decoded
 
 
-def decode(decoder: IncrementalDecoder, prompts: Prompts, grammar: Grammar, *, answer_tokens: int) -> Decoded:
+def decode(
+    decoder: IncrementalDecoder, prompts: Prompts, grammar: Grammar, *, steps: int, answer_tokens: int
+) -> Decoded:
+    """Takes at most `steps`. The grammar closes an answer within `answer_tokens`, whatever the steps."""
     has_full_head = decoder.model.architecture.output_size > len(grammar.pieces)
     prompt_ends, places = jnp.maximum(prompts.lengths - 1, 0), prompts.starts.shape
 
     def step(progress: _Progress) -> _Progress:
-        written, previous, caches, grammar_states, (tokens, log_probability, attention) = progress
+        written, previous, caches, grammar_states, (tokens, log_probability, attention, _) = progress
         logits, caches, weights = decoder(previous, prompt_ends + written, caches)
         scores = jax.nn.log_softmax(logits)
         scores = scores[..., grammar.pieces] if has_full_head else scores
@@ -150,6 +154,7 @@ def decode(decoder: IncrementalDecoder, prompts: Prompts, grammar: Grammar, *, a
             tokens.at[..., written].set(chosen),
             log_probability + jnp.where(answering, score, 0),
             attention + jnp.where(answering[..., None], weights, 0),
+            grammar_states.state == FINISHED,
         )
         return _Progress(written + 1, chosen, caches, grammar_states, decoded)
 
@@ -162,12 +167,15 @@ def decode(decoder: IncrementalDecoder, prompts: Prompts, grammar: Grammar, *, a
         caches=decoder.prefill(prompts.tokens[..., :-1], count=(prompts.starts != FINISHED).sum(axis=1).max()),
         grammar_states=_for_each(first_grammar_state)(prompts.starts),
         decoded=Decoded(
-            jnp.zeros((*places, answer_tokens), jnp.int32),
+            jnp.zeros((*places, steps), jnp.int32),
             jnp.zeros(places),
             jnp.zeros((*places, decoder.encoded.padding.shape[1])),
+            prompts.starts == FINISHED,
         ),
     )
-    return jax.lax.while_loop(lambda progress: jnp.any(progress.grammar_states.state != FINISHED), step, start).decoded
+    return jax.lax.while_loop(
+        lambda progress: ~progress.decoded.finished.all() & (progress.written < steps), step, start
+    ).decoded
 
 
 def _choose(

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import msgpack
 import numpy as np
@@ -16,6 +16,8 @@ from hrn_jax.datasets.corpus import Corpus
 from hrn_jax.datasets.records import prepare_records
 from hrn_jax.errors import UserError
 from hrn_jax.files import fingerprint
+
+_COUNTERS = ("shapes", "longest_sequences", "reading_tokens")
 
 
 class Example(NamedTuple):
@@ -31,10 +33,12 @@ class Sizes:
     """What the examples need room for, and how much of them is read."""
 
     questions: list[int] = dataclasses.field(default_factory=list)  # Of each example.
-    shapes: collections.Counter[Shape] = dataclasses.field(default_factory=collections.Counter)  # Of the readings.
+    # These three count readings: by shape, by their longest decoder sequence, and by all their sequences together.
+    shapes: collections.Counter[Shape] = dataclasses.field(default_factory=collections.Counter)
+    longest_sequences: collections.Counter[int] = dataclasses.field(default_factory=collections.Counter)
+    reading_tokens: collections.Counter[int] = dataclasses.field(default_factory=collections.Counter)
     longest_answer: int = 0
-    longest_sequence: int = 0  # In the decoder: an answer, after its prompt if the fact is read once.
-    longest_reading: int = 0  # All of one reading's sequences together.
+    used_ids: set[int] = dataclasses.field(default_factory=set)  # In the facts and prompts.
     facts_cut: int = 0
     share_read: float = 0.0  # Summed over the examples.
 
@@ -43,13 +47,25 @@ class Sizes:
         for prefix, questions in reader.divide(example.questions):
             sequences = [len(question.prompt) + len(question.answer) for question in questions]
             self.shapes[shape_for(fact_tokens, len(prefix), reader.chain)] += 1
-            self.longest_sequence = max(self.longest_sequence, *sequences)
-            self.longest_reading = max(self.longest_reading, sum(sequences))
+            self.longest_sequences[max(sequences)] += 1
+            self.reading_tokens[sum(sequences)] += 1
             read = max(read, min(fact_tokens, reader.room(prefix) * reader.chain.paragraphs))
         self.questions.append(len(example.questions))
         self.longest_answer = max(self.longest_answer, *(len(question.answer) for question in example.questions))
+        self.used_ids.update(np.unique(example.fact).tolist(), *(question.prompt for question in example.questions))
         self.facts_cut += read < fact_tokens
         self.share_read += read / fact_tokens
+
+    def to_json(self) -> dict[str, Any]:
+        counters = {name: list(getattr(self, name).items()) for name in _COUNTERS}
+        return vars(self) | counters | {"used_ids": sorted(self.used_ids)}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        shapes = [(Shape(*shape), count) for shape, count in saved["shapes"]]
+        counters = {name: collections.Counter(dict((saved | {"shapes": shapes})[name])) for name in _COUNTERS}
+        fields: dict[str, Any] = saved | counters | {"used_ids": set(saved["used_ids"])}
+        return cls(**fields)
 
     def describe_reading(self) -> str:
         if not self.facts_cut:
@@ -74,8 +90,7 @@ class Examples:
             prompt_builder.answers.spellings,
         )
         self._records = prepare_records("tokens", key, lambda metadata: _tokenize(corpus, prompt_builder, metadata))
-        self.sizes = Sizes(**self._records.metadata)
-        self.sizes.shapes = collections.Counter({Shape(*shape): n for shape, n in self._records.metadata["shapes"]})
+        self.sizes = Sizes.from_json(self._records.metadata)
 
     def __getitem__(self, index: int) -> Example:
         fact, placeholders, questions = msgpack.unpackb(self._records[index], use_list=False)
@@ -95,4 +110,4 @@ def _tokenize(corpus: Corpus, prompt_builder: PromptBuilder, metadata: dict[str,
             f"{corpus.source} has nothing to train on: no fact names a defendant who has a label that the chain asks "
             "for. `python -m hrn_jax.check` lists the names that are missing."
         )
-    metadata.update(vars(sizes) | {"shapes": list(sizes.shapes.items())})
+    metadata.update(sizes.to_json())

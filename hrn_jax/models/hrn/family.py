@@ -4,9 +4,11 @@ import dataclasses
 import functools
 
 import jax
+import numpy as np
 
 from hrn_jax.cases.case import MAX_DEFENDANTS, OUTCOME_KINDS
 from hrn_jax.chain.answers import AnswerFormat, check_spelling, words_to_spell
+from hrn_jax.chain.candidates import find_candidates
 from hrn_jax.chain.grammar import answer_pieces, closing_tokens
 from hrn_jax.chain.questions import PromptBuilder
 from hrn_jax.chain.readings import make_reader
@@ -18,13 +20,17 @@ from hrn_jax.datasets.splits import Splits
 from hrn_jax.errors import UserError
 from hrn_jax.hardware.devices import is_cpu
 from hrn_jax.models.gradient import GradientLearner
+from hrn_jax.models.hrn.embedding_rows import DECAY, TrainedRows
 from hrn_jax.models.hrn.examples import Examples
 from hrn_jax.models.hrn.generation import local_generator
 from hrn_jax.models.hrn.initializers import Initializer, find_initializer
+from hrn_jax.models.hrn.ngrams import fit_ngrams
 from hrn_jax.models.hrn.objective import candidate_objectives
 from hrn_jax.models.hrn.spec import HrnSpec
+from hrn_jax.models.linear.outline import Outline
 from hrn_jax.models.objective import ParamGroup
 from hrn_jax.models.sampler import Sampler
+from hrn_jax.storage.weight_files import HostParams
 
 load_spec = HrnSpec.load
 
@@ -43,6 +49,11 @@ def make_learner(config: Config, splits: Splits, dataset: str, resumed: HrnSpec 
     by_case = spec.reader.shares_encodings
     sampler = Sampler(examples.sizes.questions, config.train, by_case=by_case, seed=config.seed)
 
+    def first_params() -> HostParams:
+        network = initializer().weights(spec, config.seed)
+        stored = spec.trained_rows.split(network) if spec.trained_rows else network
+        return stored | (fit_ngrams(spec.ngrams, splits.train) if spec.ngrams else {})
+
     def validation_memory() -> int:
         device = jax.local_devices()[0]
         if is_cpu(device) or not (splits.valid or splits.test):
@@ -55,7 +66,7 @@ def make_learner(config: Config, splits: Splits, dataset: str, resumed: HrnSpec 
         sampler=sampler,
         objectives=functools.partial(candidate_objectives, config, spec, examples, sampler),
         group_of=_group_with_bert if spec.architecture.bert else _group_with_t5,
-        first_params=lambda: initializer().weights(spec, config.seed),
+        first_params=first_params,
         validation_memory=validation_memory,
     )
 
@@ -75,14 +86,27 @@ def _new_spec(config: Config, chain: Chain, corpus: Corpus, dataset: str, initia
     )
     # With this much to spare, the grammar never has to close an answer that is as long as a gold one.
     spare = max(closing_tokens(answers, task.answers) for task in chain.tasks)
+    kinds = {kind for task in chain.tasks if not task.per_case for kind in task.answers}
+    sizes = Examples(corpus, PromptBuilder(chain, answers)).sizes
+    by_probability = chain.decision == "probability"
     return HrnSpec(
         architecture=architecture,
         chain=chain,
         tokenizer=tokenizer,
         labels=corpus.labels,
-        answer_tokens=Examples(corpus, PromptBuilder(chain, answers)).sizes.longest_answer + spare,
+        answer_tokens=sizes.longest_answer + spare,
+        candidates=find_candidates(corpus, kinds) if by_probability else {},
+        ngrams=Outline.of(corpus, kinds) if by_probability and chain.ngram_weight else None,
+        trained_rows=_trained_rows(answers, sizes.used_ids),
         dataset=dataset,
     )
+
+
+def _trained_rows(answers: AnswerFormat, used_ids: set[int]) -> TrainedRows | None:
+    tokenizer = answers.tokenizer
+    special = {tokenizer.pad_id, tokenizer.unk_id, tokenizer.missing_label_id, *tokenizer.vocabulary.opening}
+    ids = np.union1d(answer_pieces(answers), [*special, *used_ids]).astype(np.int32)
+    return TrainedRows(ids) if len(ids) < tokenizer.size // 2 else None
 
 
 def _chain_for(chain: Chain, kinds: tuple[str, ...]) -> Chain:
@@ -99,11 +123,11 @@ def _chain_for(chain: Chain, kinds: tuple[str, ...]) -> Chain:
 
 
 def _group_with_t5(name: str) -> ParamGroup:
-    is_table = name in ("embedding", "head") or name.endswith("relative_bias.table")
+    is_table = name in ("embedding", DECAY, "head") or name.endswith("relative_bias.table")
     return ParamGroup("embedding" if is_table else "general", decayed=not name.endswith("norm.scale"))
 
 
 def _group_with_bert(name: str) -> ParamGroup:
-    if name == "embedding" or name.startswith("encoder."):
-        return ParamGroup("encoder", decayed=name.endswith(("kernel", "embedding")))
+    if name in ("embedding", DECAY) or name.startswith("encoder."):
+        return ParamGroup("encoder", decayed=not name.endswith(("bias", "scale")))
     return _group_with_t5(name)

@@ -1,4 +1,4 @@
-"""The arithmetic that a forward pass needs, padding aside. Training takes three times as much."""
+"""The arithmetic and the memory that a pass through the network needs, padding aside."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from hrn_jax.nn.architecture import Architecture
 
 
 def forward_flops(architecture: Architecture, paragraphs: Sequence[int], sequences: Sequence[int]) -> int:
-    """For one reading, given the lengths of its paragraphs and of its decoder sequences."""
+    """For one reading, given the lengths of its paragraphs and of its decoder sequences. Training takes 3 times it."""
     inner = architecture.num_heads * architecture.d_kv
     projection, feed_forward = architecture.d_model * inner, 3 * architecture.d_model * architecture.d_ff
     source, target = sum(paragraphs), sum(sequences)
@@ -20,3 +20,13 @@ def forward_flops(architecture: Architecture, paragraphs: Sequence[int], sequenc
     cross_attention = 2 * source * architecture.d_encoder * inner + 2 * inner * source * target
     head = target * architecture.d_model * architecture.output_size
     return 2 * (encoder + architecture.num_decoder_layers * (decoder + cross_attention) + head)
+
+
+def activation_bytes(architecture: Architecture, paragraph_tokens: int) -> int:
+    """About what the backward pass needs for each token of a fact, in bfloat16 with no rematerialization."""
+    bert, inner = architecture.bert, architecture.num_heads * architecture.d_kv
+    layers = bert.num_hidden_layers if bert else architecture.num_layers
+    feed_forward = bert.intermediate_size if bert else architecture.d_ff
+    encoder = layers * (28 * architecture.d_encoder + 8 * feed_forward)
+    one_layers_attention = 10 * architecture.encoder_heads[0] * paragraph_tokens
+    return encoder + one_layers_attention + architecture.num_decoder_layers * 16 * inner

@@ -99,8 +99,9 @@ class _TrainedHere:
         self.tokenizer, self.architecture = spec.tokenizer, spec.architecture
 
     def weights(self, spec: HrnSpec, seed: int) -> HostParams:
-        params = read_trained(self.folder, self.spec.param_shapes()).params
-        weights = jax.tree.map(np.asarray, replicate_locally(params, make_mesh(jax.local_devices()[:1])))
+        stored = read_trained(self.folder, self.spec.param_shapes()).params
+        params = self.spec.network_params(replicate_locally(stored, make_mesh(jax.local_devices()[:1])))
+        weights = jax.tree.map(np.asarray, params)
         weights["head"] = select_head_rows(weights["head"], self.spec.head_tokens, spec.head_tokens)
         return completed(weights, spec.architecture)
 

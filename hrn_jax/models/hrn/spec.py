@@ -10,6 +10,8 @@ import numpy as np
 from hrn_jax.cases.case import KINDS
 from hrn_jax.cases.labels import Labels
 from hrn_jax.chain.answers import AnswerFormat
+from hrn_jax.chain.candidates import Candidates
+from hrn_jax.chain.deliberation import Decider
 from hrn_jax.chain.grammar import Grammar, build_grammar
 from hrn_jax.chain.questions import PromptBuilder
 from hrn_jax.chain.readings import Reader, make_reader
@@ -19,7 +21,10 @@ from hrn_jax.chain.tokenizer import Tokenizer, Vocabulary
 from hrn_jax.chain.wordpiece import WordPiece, WordPieceConfig
 from hrn_jax.files import Path
 from hrn_jax.models.hrn import fusion
-from hrn_jax.models.hrn.generation import HrnModel
+from hrn_jax.models.hrn.embedding_rows import TrainedRows
+from hrn_jax.models.hrn.model import HrnModel
+from hrn_jax.models.hrn.ngrams import ngram_shapes
+from hrn_jax.models.linear.outline import Outline
 from hrn_jax.models.seam import Params, ParamShapes
 from hrn_jax.nn.architecture import Architecture, Execution
 from hrn_jax.nn.bert import BertConfig
@@ -35,6 +40,9 @@ class HrnSpec:
     tokenizer: Tokenizer
     labels: Labels
     answer_tokens: int  # The longest answer that decoding may give.
+    candidates: dict[str, Candidates]  # By decision, if it decides by probability.
+    ngrams: Outline | None  # Of its n-gram path, if it has one.
+    trained_rows: TrainedRows | None  # Of the embedding, if most of it is never used in training.
     dataset: str
     family: str = "hrn"
 
@@ -55,6 +63,10 @@ class HrnSpec:
         return build_grammar(self.prompt_builder.answers, self.chain.tasks)
 
     @functools.cached_property
+    def decider(self) -> Decider:
+        return Decider(self.chain, self.prompt_builder.answers, self.candidates, self.grammar.pieces)
+
+    @functools.cached_property
     def head_tokens(self) -> np.ndarray:
         """The token of each row of the output head, ascending."""
         is_full = self.architecture.output_size == self.architecture.vocab_size
@@ -64,8 +76,24 @@ class HrnSpec:
         heads, head_size = self.architecture.encoder_heads
         return choose_execution(precision, device, heads=heads, head_size=head_size, length=self.chain.paragraph_tokens)
 
+    @property
+    def trained_architecture(self) -> Architecture:
+        """As the training step sees it."""
+        rows = self.trained_rows
+        return dataclasses.replace(self.architecture, vocab_size=len(rows.ids)) if rows else self.architecture
+
+    def trained_row_of(self, ids: np.ndarray) -> np.ndarray:
+        return self.trained_rows.row_of(ids, self.tokenizer.unk_id) if self.trained_rows else ids
+
     def param_shapes(self) -> ParamShapes:
-        return fusion.param_shapes(self.architecture)
+        network = fusion.param_shapes(self.architecture)
+        stored = self.trained_rows.split_shapes(network) if self.trained_rows else network
+        return stored | (ngram_shapes(self.ngrams) if self.ngrams else {})
+
+    def network_params(self, params: Params) -> Params:
+        """The weights of `FusionInDecoder`, from those that are stored."""
+        network = {name: params[name] for name in fusion.param_shapes(self.architecture)}
+        return network | ({"embedding": self.trained_rows.whole_embedding(params)} if self.trained_rows else {})
 
     def bind(self, params: Params, precision: str) -> HrnModel:
         return HrnModel(self, params, self.execution(precision, jax.local_devices()[0]))
@@ -75,10 +103,12 @@ class HrnSpec:
         return {
             "Tasks": ", ".join(task.name for task in chain.tasks),
             "Reading": f"{chain.reading}, up to {chain.paragraphs} paragraphs of {chain.paragraph_tokens} tokens",
+            "Decision": chain.decision + (f", {chain.ngram_weight:.0%} from n-grams" if self.ngrams else ""),
         }
 
     def files(self) -> dict[str, bytes]:
-        return {self.tokenizer.vocabulary.file_name: self.tokenizer.vocabulary.content}
+        vocabulary, rows = self.tokenizer.vocabulary, self.trained_rows
+        return {vocabulary.file_name: vocabulary.content} | ({rows.file_name: rows.content} if rows else {})
 
     def to_json(self) -> dict[str, Any]:
         vocabulary = self.tokenizer.vocabulary
@@ -87,18 +117,23 @@ class HrnSpec:
             "architecture": dataclasses.asdict(self.architecture),
             "chain": dataclasses.asdict(self.chain),
             "answer_tokens": self.answer_tokens,
+            "candidates": {decision: candidates.to_json() for decision, candidates in self.candidates.items()},
+            "ngrams": self.ngrams and self.ngrams.to_json(),
             "tokenizer": {"first_added": self.tokenizer.first_added} | wordpiece,
         }
 
     @classmethod
     def load(cls, saved: dict[str, Any], folder: Path) -> Self:
-        bert = saved["architecture"]["bert"]
+        bert, rows = saved["architecture"]["bert"], folder / TrainedRows.file_name
         return cls(
             architecture=Architecture(**saved["architecture"] | {"bert": bert and BertConfig(**bert)}),
             chain=Chain.from_json(saved["chain"]),
             tokenizer=Tokenizer(_read_vocabulary(saved["tokenizer"], folder), saved["tokenizer"]["first_added"]),
             labels=Labels.from_json(saved["labels"]),
             answer_tokens=saved["answer_tokens"],
+            candidates={decision: Candidates.from_json(one) for decision, one in saved["candidates"].items()},
+            ngrams=saved["ngrams"] and Outline.from_json(saved["ngrams"]),
+            trained_rows=TrainedRows.from_content(rows.read_bytes()) if rows.name in saved["files"] else None,
             dataset=saved["dataset"],
         )
 

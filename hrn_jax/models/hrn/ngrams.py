@@ -1,0 +1,56 @@
+"""The sparse path into an answer's score: the `linear` model, fitted once and kept among HRN's frozen weights."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+
+from hrn_jax.cases.case import Case
+from hrn_jax.chain.deliberation import Opinion
+from hrn_jax.console import log
+from hrn_jax.datasets.corpus import Corpus
+from hrn_jax.hardware import cluster
+from hrn_jax.models.linear.fitting import fit
+from hrn_jax.models.linear.outline import Outline
+from hrn_jax.models.linear.scorer import Scorer
+from hrn_jax.models.seam import Params, ParamShapes
+from hrn_jax.storage.trained import FROZEN
+from hrn_jax.storage.weight_files import HostParams
+
+_PREFIX = FROZEN + "linear."
+
+
+def ngram_shapes(outline: Outline) -> ParamShapes:
+    return {_PREFIX + name: jax.ShapeDtypeStruct(*shape) for name, shape in outline.param_shapes().items()}
+
+
+def fit_ngrams(outline: Outline, corpus: Corpus) -> HostParams:
+    log.info("Fitting the n-gram path.")
+    params = cluster.gather(fit(outline, corpus)[0])[0]  # Hosts may round differently, so all take the first one's.
+    return {_PREFIX + name: array for name, array in params.items()}
+
+
+class NgramPath:
+    """Gives a second opinion on each defendant."""
+
+    def __init__(self, outline: Outline, params: Params) -> None:
+        self._scorer = Scorer(outline, {name: params[_PREFIX + name] for name in outline.param_shapes()})
+        # As `Candidates` writes them: a class, or labels in sorted order.
+        self._answers: dict[str, list[Any]] = {
+            kind: [one[0] if kind == "term" else tuple(sorted(one)) for one in sets]
+            for kind, sets in outline.sets.items()
+        }
+
+    def opinions(self, cases: Sequence[Case], gold_first_level: bool) -> list[dict[str, Opinion]]:
+        """For each case, by name."""
+        opinions: list[dict[str, Opinion]] = [{} for _ in cases]
+        if not (reading := self._scorer.read(cases)):
+            return opinions
+        named = [cases[case].defendants[index] for case, index in zip(reading.cases, reading.defendants, strict=True)]
+        given = self._scorer.circumstances_of([one.judgment for one in named]) if gold_first_level else None
+        scores = {kind: self._scorer.log_probabilities(reading, kind, given).tolist() for kind in self._answers}
+        for row, (case, defendant) in enumerate(zip(reading.cases, named, strict=True)):
+            opinions[case][defendant.name] = {
+                kind: dict(zip(answers, scores[kind][row], strict=True)) for kind, answers in self._answers.items()
+            }
+        return opinions
