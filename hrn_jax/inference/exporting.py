@@ -11,7 +11,8 @@ from hrn_jax.inference.saved_model import SavedModel
 from hrn_jax.models.families import save_spec
 from hrn_jax.storage.trained import Trained, write_export
 from hrn_jax.storage.upgrades import FORMAT_VERSION
-from hrn_jax.storage.workdir import MODEL_FILE, Workdir
+from hrn_jax.storage.weight_files import write_safetensors
+from hrn_jax.storage.workdir import FAMILIARITY_FILE, MODEL_FILE, Workdir
 
 _DATASETS = {
     "multiljp": "MultiLJP (Lyu et al., 2023)",
@@ -55,8 +56,12 @@ def export_model(workdir: Workdir, out: Path) -> None:
         log.warning("Release 0.1 made this run's tokenizer, which can hold names from its cases. Retrain to share it.")
     save_spec(model.spec, out)
     write_text(out / "README.md", _model_card(model, run, _final_scores(workdir)))
+    files = [MODEL_FILE, *model.spec.files()]
+    if model.familiarity:
+        write_safetensors(out / FAMILIARITY_FILE, model.familiarity.to_arrays())
+        files.append(FAMILIARITY_FILE)
     calibration = model.calibration.to_json() if model.calibration else None
-    write_export(out, Trained(model.params, model.step, calibration), [MODEL_FILE, *model.spec.files()])
+    write_export(out, Trained(model.params, model.step, calibration), files)
 
 
 def _final_scores(workdir: Workdir) -> dict[str, dict[str, Any]]:

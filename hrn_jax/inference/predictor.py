@@ -8,10 +8,12 @@ import jax
 
 from hrn_jax.cases.case import Case, Relationship
 from hrn_jax.cases.characters import simplified_case
-from hrn_jax.cases.prediction import Prediction
+from hrn_jax.cases.prediction import DefendantPrediction, Prediction
 from hrn_jax.formats.readers import as_case
 from hrn_jax.hardware import cluster
 from hrn_jax.hardware.sharding import make_mesh, replicate_locally
+from hrn_jax.inference.criminal_facts import why_not_criminal
+from hrn_jax.inference.familiarity import Familiarity
 from hrn_jax.models.seam import ModelSpec, Params
 from hrn_jax.scoring.calibration import Calibration, finished
 
@@ -22,8 +24,15 @@ _CHUNK_CASES, _CHUNK_CHARACTERS = 256, 2_000_000
 class Predictor:
     """A trained model, ready on this process's devices. `hrn_jax.load` gives one."""
 
-    def __init__(self, spec: ModelSpec, params: Params, precision: str, calibration: Calibration | None = None) -> None:
-        self.spec, self.calibration = spec, calibration
+    def __init__(
+        self,
+        spec: ModelSpec,
+        params: Params,
+        precision: str,
+        calibration: Calibration | None = None,
+        familiarity: Familiarity | None = None,
+    ) -> None:
+        self.spec, self.calibration, self.familiarity = spec, calibration, familiarity
         self.model = spec.bind(replicate_locally(params, make_mesh(jax.local_devices())), precision)
 
     def predict(self, fact: str, defendants: Sequence[str], *, explain: bool = False) -> Prediction:
@@ -43,9 +52,11 @@ class Predictor:
         With `screen`, a text that is no criminal fact gets no judgment.
         """
         for chunk in in_chunks(as_case(value, position) for position, value in enumerate(cases)):
-            yield from map(
-                self.finish, chunk, self.predict_raw(chunk, explain=explain, gold_first_level=gold_first_level)
-            )
+            reasons = [why_not_criminal(case.fact) if screen else None for case in chunk]
+            criminal = [case for case, reason in zip(chunk, reasons, strict=True) if not reason]
+            raw = iter(self.predict_raw(criminal, explain=explain, gold_first_level=gold_first_level))
+            for case, reason in zip(chunk, reasons, strict=True):
+                yield _refused(case, reason) if reason else self.finish(case, next(raw))
 
     def warm_up(self) -> None:
         """Compiles every program that prediction can need, so that no later call stalls."""
@@ -65,7 +76,9 @@ class Predictor:
         return [shares[index % processes][index // processes] for index in range(len(cases))]
 
     def finish(self, case: Case, raw: Prediction) -> Prediction:
-        return finished(raw, self.calibration)
+        """As users get it: calibrated, and doubted if the case is unlike the training cases."""
+        prediction = finished(raw, self.calibration)
+        return self.familiarity.apply(case, prediction) if self.familiarity else prediction
 
 
 def in_chunks(cases: Iterable[Case]) -> Iterator[list[Case]]:
@@ -79,6 +92,10 @@ def in_chunks(cases: Iterable[Case]) -> Iterator[list[Case]]:
             chunk, characters = [], 0
     if chunk:
         yield chunk
+
+
+def _refused(case: Case, reason: str) -> Prediction:
+    return Prediction(case.id, tuple(DefendantPrediction(name, no_judgment=reason) for name in case.names))
 
 
 def _with_own_names(case: Case, prediction: Prediction) -> Prediction:

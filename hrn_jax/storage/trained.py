@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import safetensors.numpy
 
 from hrn_jax.errors import UserError
-from hrn_jax.files import Path, atomic_write
+from hrn_jax.files import Path
 from hrn_jax.hardware.sharding import make_mesh, sharded_shapes
-from hrn_jax.storage.weight_files import read_safetensors
+from hrn_jax.storage.weight_files import read_safetensors, write_safetensors
 from hrn_jax.storage.workdir import Workdir, damaged, read_versioned, write_versioned
 
 WEIGHTS_FILE, NOTES_FILE = "weights.safetensors", "training.json"
@@ -48,8 +47,7 @@ def read_frozen(workdir: Workdir, shapes: Shapes) -> dict[str, Any]:
 
 def write_export(folder: Path, trained: Trained, other_files: Iterable[str]) -> None:
     """`other_files` are in the folder already. The notes come last, and hold a checksum of each file."""
-    with atomic_write(folder / WEIGHTS_FILE) as file:
-        file.write(safetensors.numpy.save(jax.device_get(trained.params)))
+    write_safetensors(folder / WEIGHTS_FILE, jax.device_get(trained.params))
     notes = {"step": trained.step, "calibration": trained.calibration}
     checksums = {name: _file_digest(folder / name) for name in (WEIGHTS_FILE, *other_files)}
     write_versioned(folder / NOTES_FILE, notes | {"checksums": checksums | {NOTES_FILE: _notes_digest(notes)}})
@@ -90,4 +88,5 @@ def _file_digest(path: Path) -> str | None:
 
 
 def _notes_digest(notes: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps([notes.get("step"), notes.get("calibration")]).encode()).hexdigest()
+    own = {key: value for key, value in notes.items() if key not in ("format_version", "checksums")}
+    return hashlib.sha256(json.dumps(own).encode()).hexdigest()

@@ -1,4 +1,4 @@
-"""Reads files of named arrays. Neither format can run code."""
+"""Reads and writes files of named arrays. Neither format can run code."""
 
 import contextlib
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ import safetensors.numpy
 from flax import serialization, traverse_util
 
 from hrn_jax.errors import UserError
-from hrn_jax.files import Path, local_copy
+from hrn_jax.files import Path, atomic_write, local_copy
 
 HostParams = dict[str, np.ndarray]
 
@@ -31,3 +31,9 @@ def blaming(path: Path) -> Iterator[None]:
         yield
     except (ValueError, safetensors.SafetensorError) as error:
         raise UserError(f"{path} is damaged or incomplete ({error}). Copy or download it again.") from error
+
+
+def write_safetensors(path: Path, arrays: HostParams) -> None:
+    with atomic_write(path) as file:
+        # The library writes an array's memory as it lies, so a transposed view would come back scrambled.
+        file.write(safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()}))

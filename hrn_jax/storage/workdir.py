@@ -8,7 +8,7 @@ from hrn_jax.files import Path, PathLike, resolve_path, write_json
 from hrn_jax.storage.upgrades import FORMAT_VERSION, upgraded
 
 RUNS = "runs"
-MODEL_FILE = "model.json"
+MODEL_FILE, FAMILIARITY_FILE = "model.json", "familiarity.safetensors"
 _RUN_KEYS = {"name", "dataset", "config", "data", "steps", "started_in_format"}
 
 

@@ -10,10 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from hrn_jax.cases.no_judgment import NEVER_NAMED
+from hrn_jax.chain import search
 from hrn_jax.datasets.synthetic import synthetic_cases
 from hrn_jax.formats.readers import make_case
 from hrn_jax.inference.predictor import Predictor
-from hrn_jax.models.hrn.chain_state import NEVER_NAMED, Answer, ChainState
+from hrn_jax.models.hrn import greedy
+from hrn_jax.models.hrn.chain_state import Answer, ChainState
 from hrn_jax.models.hrn.fusion import assemble
 from hrn_jax.models.hrn.programs import decode_step, encode_step
 from hrn_jax.nn.architecture import Execution
@@ -21,12 +24,13 @@ from hrn_jax.nn.dropout import no_dropout
 from tests.runs import random_weights, tiny_plan
 
 CASES = list(synthetic_cases(7, "unseen"))
-both_readings = pytest.mark.parametrize("reading", ["once", "per_question"])
+both_readings = pytest.mark.parametrize("reading", ["once", "per_question", "once by probability"])
 
 
 @functools.cache
 def predictor(reading):
-    spec = tiny_plan(f"chain.reading={reading}").spec
+    reading, _, decision = reading.partition(" by ")
+    spec = tiny_plan(f"chain.reading={reading}", f"chain.decision={decision or 'greedy'}", "chain.ngram_weight=0").spec
     return Predictor(spec, random_weights(spec.architecture, scale=0.5), "auto")
 
 
@@ -68,31 +72,106 @@ def test_thirty_defendants_are_judged_and_one_who_is_never_named_is_not(reading)
     assert predictor(reading).predict("无人到案。", ["王某"]).defendants[0].no_judgment == NEVER_NAMED
 
 
-def test_confidence_is_the_teacher_forced_likelihood_with_prompts_of_unequal_length():
-    model, answered = predictor("once"), []
-    spec = model.spec
-    state = ChainState(CASES[0], spec.prompt_builder)
+def recorded(model, case):
+    """Each question with its answer, and the teacher-forced log-probabilities after each token of a sequence."""
+    spec, answered = model.spec, []
+    (state,) = model.model._start([case], False)
     record = state.record
     state.record = lambda question, answer: (answered.append((question, answer)), record(question, answer))
     model.model.generator.run_chain(model.model.loaded, [state])
-    assert len({len(question.prompt) for question, _ in answered}) > 2
-
     paragraphs, lengths = np.zeros((1, 2, 32), int), np.zeros((1, 2), int)
     (reading,) = spec.reader.read(state.case.fact, state.placeholders, ())
     reading.write_into(*paragraphs, *lengths)
 
     @jax.jit
-    def scores(tokens, subject):
+    def table(tokens, subject):
         network, ones = assemble(spec.architecture, Execution(), model.model.loaded.params), jnp.ones_like(tokens)
-        memory = network.encode(jnp.asarray(paragraphs), jnp.asarray(lengths), no_dropout())
-        return jax.nn.log_softmax(network(memory, tokens, ones, subject * ones, no_dropout()))[0]
+        encoded = network.encode(jnp.asarray(paragraphs), jnp.asarray(lengths), no_dropout())
+        return jax.nn.log_softmax(network(encoded, tokens, ones, subject * ones, no_dropout()))[0]
 
+    def scores(question, answer):
+        tokens = [0, *question.prompt, *answer]
+        rows = np.asarray(table(np.pad(tokens, (0, 96 - len(tokens)))[None], question.subject))
+        return rows[len(question.prompt) : len(tokens) - 1]
+
+    return answered, scores
+
+
+def test_confidence_is_the_teacher_forced_likelihood_with_prompts_of_unequal_length():
+    spec = predictor("once").spec
+    answered, scores = recorded(predictor("once"), CASES[0])
+    checked = 0
     for question, answer in answered:
-        tokens = [0, *question.prompt, *answer.tokens]
-        table = np.asarray(scores(np.pad(tokens, (0, 96 - len(tokens)))[None], question.subject))
-        rows = np.arange(len(question.prompt), len(tokens) - 1)
-        expected = table[rows, np.searchsorted(spec.head_tokens, answer.tokens)].sum()
-        assert answer.log_probability == pytest.approx(expected, abs=1e-3)
+        if all(not isinstance(value, tuple) or len(value) < 2 for value in answer.fields.values()):  # One spelling.
+            tokens = spec.prompt_builder.answers.write(spec.chain.tasks[question.task].answers, answer.fields)
+            picked = scores(question, tokens)[np.arange(len(tokens)), np.searchsorted(spec.head_tokens, tokens)]
+            assert answer.log_probability == pytest.approx(picked.sum(), abs=1e-3)
+            checked += 1
+    assert checked and len({len(question.prompt) for question, _ in answered}) > 1
+
+
+def test_scoring_trees_gives_each_candidate_its_teacher_forced_probability(monkeypatch):
+    for name, value in {"_MOST_PASSES": 99, "_WORTH_A_PASS": 1e-300, "_WORTH_SCORING": 1e-300}.items():
+        monkeypatch.setattr(search, name, value)
+    spec = predictor("once by probability").spec
+    answered, scores = recorded(predictor("once by probability"), CASES[0])
+    assert [len(answer.weighed) for _, answer in answered].count(2) == 2 * len(CASES[0].defendants)
+    for question, answer in answered:
+        before = ()
+        for weighed, (_, _, trie) in zip(answer.weighed, spec.decider._steps[question.task], strict=True):
+            expected = []
+            for spelling in trie.spellings:
+                table, probability = np.exp(scores(question, before + spelling)[len(before) :]), 1.0
+                for depth, token in enumerate(spelling):
+                    allowed = list({other[depth] for other in trie.spellings if other[:depth] == spelling[:depth]})
+                    shares = table[depth, np.searchsorted(spec.head_tokens, [token, *allowed])]
+                    probability *= shares[0] / shares[1:].sum()
+                expected.append(probability)
+            np.testing.assert_allclose(weighed.probabilities, expected, atol=1e-4)
+            before += trie.spellings[weighed.best]
+
+
+def test_by_probability_only_answers_that_occur_are_given():
+    model = predictor("once by probability")
+    seen = [one.judgment for case in synthetic_cases(24, "train") for one in case.defendants]
+    for one in (one for prediction in model.predict_many(CASES) for one in prediction.defendants):
+        assert (one.judgment.articles, one.judgment.charges) in {(j.articles, j.charges) for j in seen}
+        assert set(one.judgment.circumstances) in [set(j.circumstances) for j in seen]
+        assert one.alternatives["term"][0].answer == one.judgment.term.term_class
+        assert list(one.chains) == ["forward", "backward"]
+
+
+def test_questions_too_long_for_the_usual_buffers_get_the_same_answers(monkeypatch):
+    expected = list(map(labels, predictor("once").predict_many(CASES)))
+    monkeypatch.setattr(greedy, "PROMPT_TOKENS", 9)
+    monkeypatch.setattr(greedy, "_ANSWER_TOKENS", 6)
+    assert list(map(labels, predictor.__wrapped__("once").predict_many(CASES))) == expected
+
+
+def test_traditional_characters_get_the_simplified_answers_under_the_users_names():
+    model = predictor("once")
+    simple = model.predict("被告人陈某窃取电缆，被告人刘某为陈某望风。", ["陈某", "刘某"])
+    found = model.predict("被告人陳某竊取電纜，被告人劉某為陳某望風。", ["陳某", "劉某"])
+    assert [(one.name, one.judgment) for one in found.defendants] == [
+        (name, one.judgment) for name, one in zip(["陳某", "劉某"], simple.defendants, strict=True)
+    ]
+    assert {name for pair in found.relationships for name in pair} <= {"陳某", "劉某"}
+
+
+def test_a_text_that_is_no_criminal_fact_keeps_its_place_and_gets_a_reason():
+    divorce = make_case(
+        "原告李某与被告王某于2010年登记结婚，现感情破裂，请求判令离婚并分割共同财产。", ["王某"], "civil"
+    )
+    cases = [CASES[0], divorce, CASES[1]]
+    screened, answered = (list(predictor("once").predict_many(cases, screen=screen)) for screen in (True, False))
+    assert "civil" in screened[1].defendants[0].no_judgment and answered[1].defendants[0].judgment.charges
+    assert list(map(labels, screened[::2])) == list(map(labels, answered[::2]))
+
+
+def test_a_dict_is_a_case_and_never_a_list_of_names():
+    case = CASES[0]
+    (found,) = predictor("once").predict_many([{"id": "a", "fact": case.fact, "defendants": list(case.names)}])
+    assert (found.id, labels(found)) == ("a", labels(predictor("once").predict(case.fact, case.names)))
 
 
 @pytest.mark.parametrize("gold_first_level", [False, True])
@@ -112,9 +191,7 @@ def test_later_prompts_carry_earlier_answers_and_the_more_confident_chain_wins(g
             task = prompt_builder.chain.tasks[question.task]
             fields = said[question.subject] | ({"charges": ("盗窃罪", "诈骗罪")} if task.name == "backward" else {})
             log_probability = -0.5 if task.name == "backward" else -0.6
-            answer = Answer(
-                prompt_builder.answers.write(task.answers, fields), log_probability, np.arange(3), np.ones(3)
-            )
+            answer = Answer({kind: fields[kind] for kind in task.answers}, np.arange(3), np.ones(3), log_probability)
             state.record(question, answer)
     for one in state.prediction(explain=False).defendants:
         assert (one.chain, one.judgment.charges, one.chains_agree) == ("backward", ("盗窃罪", "诈骗罪"), False)
