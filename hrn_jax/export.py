@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from hrn_jax.console import log, run_command
 from hrn_jax.files import resolve_path
+from hrn_jax.flags import check_output_folder
 from hrn_jax.storage.workdir import Workdir
 
 
@@ -13,6 +14,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--workdir", required=True)
     parser.add_argument("--out", required=True, help="a new or empty folder")
     flags = parser.parse_args(argv)
+
+    check_output_folder(flags.out)
 
     from hrn_jax.inference.exporting import export_model  # JAX is imported once the flags are known to be good.
 

@@ -9,6 +9,7 @@ from typing import TypeVar
 from hrn_jax.cases.case import KINDS, OUTCOME_KINDS, Case, Defendant, Judgment, Relationship
 from hrn_jax.cases.labels import restrict_to_multiljp
 from hrn_jax.cases.prediction import DefendantPrediction, Prediction
+from hrn_jax.cases.written_charges import read_charge_names
 
 Labels = frozenset[Hashable]  # Of any kind. A term is a set of one class.
 Gold = TypeVar("Gold")
@@ -94,6 +95,7 @@ def _pair_defendants(
     index: int, case: Case, prediction: Prediction, multiljp: bool
 ) -> tuple[tuple[Pair, ...], list[DefendantPrediction]]:
     def labels(judgment: Judgment) -> dict[str, Labels]:
+        judgment = _in_todays_spelling(judgment)
         return _label_sets(restrict_to_multiljp(judgment) if multiljp else judgment)
 
     def pair(defendant: Defendant, answer: DefendantPrediction | None) -> Pair:
@@ -106,6 +108,14 @@ def _pair_defendants(
 
     matched, strangers = _line_up(case.defendants, prediction.defendants, lambda one: _in_one_width(one.name))
     return tuple(pair(defendant, answer) for defendant, answer in matched), strangers
+
+
+def _in_todays_spelling(judgment: Judgment) -> Judgment:
+    """A model of an earlier release gives charges as it learned them."""
+    if not judgment.charges:
+        return judgment
+    names = (name for charge in judgment.charges for name in read_charge_names(_in_one_width(charge)))
+    return dataclasses.replace(judgment, charges=tuple(names))
 
 
 def _label_sets(judgment: Judgment) -> dict[str, Labels]:

@@ -86,11 +86,11 @@ class Trainer:
             self._save_and_validate(writer)
 
     def _save_and_validate(self, writer: CheckpointWriter) -> None:
+        self._check_lock()
         stopping, validating = self.stop.agreed_lately(), self.learner.validates_after(self.step)
         if writer.is_due(self.step) or stopping or validating:
             self._read_losses()
             self.logs.flush()
-            self._check_lock()
             writer.save(self.step, self.state, {})
         if stopping:
             raise Stopped

@@ -51,7 +51,7 @@ class Plan:
 def load_splits(data: Data, *, keep_twins_together: bool = True) -> tuple[str, Splits]:
     """With the data set's name."""
     if data.train:
-        options: dict[str, Any] = {}
+        options: dict[str, Any] = {"columns": data.columns or "", "keep_twins_together": keep_twins_together}
         dataset, splits = (
             "files",
             splits_from_files(data.train, data.valid, data.test, split_seed=data.split_seed, **options),

@@ -233,3 +233,9 @@ def test_tables_fit_80_columns_with_no_cell_wrapped(capsys, monkeypatch):
 def test_nothing_to_score_is_said(cases, capsys):
     print_scores(evaluate(cases, [answer_to(0, [charged(THEFT)])]))
     assert "Nothing could be scored" in capsys.readouterr().out
+
+
+def test_a_stored_models_old_spelling_of_a_charge_is_right():
+    case = Case(0, "王某", (Defendant("王某", Judgment(charges=("掩饰、隐瞒犯罪所得罪",))),))
+    prediction = Prediction(0, (DefendantPrediction("王某", Judgment(charges=("掩饰隐瞒犯罪所得罪",))),))
+    assert evaluate([case], [prediction])["charges"]["accuracy"] == 1
