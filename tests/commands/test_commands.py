@@ -1,18 +1,24 @@
 """`train`, `eval`, `predict`, `export` and `compare` on one small run, as a user would call them."""
 
 import json
+import random
+import re
 import shutil
 import subprocess
 import sys
 
+import huggingface_hub
 import pytest
 
 import hrn_jax
 from hrn_jax import compare, demo, eval, export, predict, train
 from hrn_jax.cases.prediction import Prediction
 from hrn_jax.errors import UserError
+from hrn_jax.files import Path
 from hrn_jax.formats.readers import read_cases
+from hrn_jax.inference import saved_model
 from hrn_jax.inference.predictor import Predictor
+from hrn_jax.inference.saved_model import SavedModel
 from hrn_jax.storage.log_file import read_log
 from tests.runs import ROOT, SAMPLES, latest, metrics, run, training
 
@@ -86,6 +92,54 @@ def test_an_export_and_the_python_api_answer_as_the_work_directory_does(trained,
     )
     with pytest.raises(UserError, match="exists already"):
         export.main([f"--workdir={trained}", f"--out={tmp_path}/model"])
+
+
+@pytest.mark.parametrize("name", ["weights.safetensors", "model.json", "spiece.model", "training.json"])
+def test_no_flipped_bit_in_an_export_goes_unseen(trained, tmp_path, name):
+    export.main([f"--workdir={trained}", f"--out={tmp_path}/model"])
+    path, whole, chance = tmp_path / "model" / name, SavedModel.open(tmp_path / "model"), random.Random(0)
+    content = path.read_bytes()
+    for _ in range(25):
+        damaged = bytearray(content)
+        damaged[chance.randrange(len(content))] ^= 1 << chance.randrange(8)
+        path.write_bytes(damaged)
+        with pytest.raises(UserError):
+            opened = SavedModel.open(tmp_path / "model")
+            if name == "training.json" and (opened.step, opened.calibration) == (whole.step, whole.calibration):
+                raise UserError("The flip changed nothing that is used.")
+
+
+def test_an_export_has_the_hubs_metadata_and_loads_by_its_hub_name(trained, tmp_path, monkeypatch):
+    export.main([f"--workdir={trained}", f"--out={tmp_path}/model"])
+    card = huggingface_hub.ModelCard.load(tmp_path / "model/README.md")
+    accuracy = json.loads((trained / "eval-test.json").read_bytes())["charges"]["accuracy"]
+    results = {(one.dataset_split, one.metric_name): one.metric_value for one in card.data.eval_results}
+    assert (card.data.language, results["test", "charges accuracy"]) == (["zh"], pytest.approx(accuracy, abs=1e-4))
+
+    def fetch(source, names):
+        assert source == "owner/judge"
+        (tmp_path / "cache").mkdir(exist_ok=True)
+        return Path(shutil.copy(tmp_path / "model" / names[0], tmp_path / "cache"))
+
+    monkeypatch.setattr(saved_model, "find_file", fetch)
+    assert SavedModel.open("owner/judge").step == SavedModel.open(trained).step
+    with pytest.raises(UserError, match="runs/mistyped has no model"):
+        hrn_jax.load("runs/mistyped")
+
+
+def test_an_ablation_that_removes_nothing_is_not_trained(tmp_path, capsys):
+    flags = training(tmp_path / "run", f"data.train={SAMPLES / 'mud.json'}")[1:]
+    for ablation in ("no_relationships", "no_forward", "no_chain"):
+        train.main([*flags, f"--ablation={ablation}", "--dry_run"])
+        assert json.loads(capsys.readouterr().out)["removes_nothing"]
+    with pytest.raises(UserError, match="no_backward removes nothing"):
+        train.main([*flags, "--ablation=no_backward"])
+
+
+def test_training_says_how_much_it_reads(tmp_path, logged):
+    for paragraphs in (1, 40):
+        train.main([*training(tmp_path / "run", f"chain.paragraphs={paragraphs}")[1:], "--dry_run"])
+    assert re.search(r"(?s)\d+ of 24 training facts are cut; on average \d+\.\d% .*is read whole", logged())
 
 
 def test_one_fact_in_gb18030_is_printed_as_a_chain(trained, tmp_path, capsys):

@@ -1,13 +1,16 @@
 """What each released format version stored. Add a folder for a new version, and never make an old one again."""
 
+import dataclasses
 import json
 import shutil
 
 import pytest
 
 from hrn_jax import predict, train
-from hrn_jax.config import Config, settings_of
-from hrn_jax.storage.upgrades import FORMAT_VERSION
+from hrn_jax.config import Config
+from hrn_jax.errors import UserError
+from hrn_jax.storage.upgrades import FORMAT_VERSION, upgraded
+from hrn_jax.storage.workdir import Workdir
 from tests.runs import ROOT, metrics, training
 
 
@@ -29,15 +32,31 @@ def test_a_stored_model_predicts_what_it_did(stored, capsys, model):
     assert parsed(capsys.readouterr().out, float) == parsed(then, lambda text: pytest.approx(float(text), abs=1e-3))
 
 
-def test_a_stored_run_goes_on(stored):
-    def flags(section, prefix=""):
-        for key, value in section.items():
-            yield from flags(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
-
-    then = dict(flags(json.loads((stored / "run/run.json").read_bytes())["config"]))
-    settings = [f"{one.key}={then[one.key]}" for one in settings_of(Config()) if one.key in then]
+def test_a_stored_run_goes_on_with_its_own_command_whatever_is_shipped_today(stored):
     before = metrics("run")
-    train.main(training("run", *settings, f"train.max_steps={before[-1]['step'] + 1}", config="scratch")[1:])
+    train.main(
+        training("run", "data.train=cases.jsonl", f"train.max_steps={before[-1]['step'] + 1}", config="scratch")[1:]
+    )
     *kept, new = metrics("run")
     assert (kept, new["step"]) == (before, before[-1]["step"] + 1)
     assert new["loss"] < before[0]["loss"] / 2
+    with pytest.raises(UserError, match="seed: was 0, now 1"):
+        train.main(training("run", "data.train=cases.jsonl", "seed=1", config="scratch")[1:])
+
+
+def keys(tree, prefix=""):
+    return {
+        k
+        for key, one in tree.items()
+        for k in (keys(one, f"{prefix}{key}.") if isinstance(one, dict) else [prefix + key])
+    }
+
+
+def test_a_stored_config_is_read_with_exactly_todays_keys(stored):
+    assert keys(Workdir("run").read_run()["config"]) == keys(dataclasses.asdict(Config()))
+
+
+def test_a_model_of_format_1_in_the_papers_layout_stays_unmarked():
+    saved = json.loads((ROOT / "tests/fixtures/format-1/export/model.json").read_bytes())
+    saved["chain"]["reading"] = "per_question"
+    assert Config().chain.mark_defendant and not upgraded("model.json", saved)["chain"]["mark_defendant"]

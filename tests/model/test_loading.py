@@ -42,7 +42,12 @@ def test_a_cut_off_download_is_named(folder):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"d_ff": 32}, "does not fit"), ({"num_layers": 3}, "does not fit"), ({"model_type": "bert"}, "not an mT5")],
+    [
+        ({"d_ff": 32}, "does not fit"),
+        ({"num_layers": 3}, "does not fit"),
+        ({"num_layers": 1}, "no place for encoder.block.1"),
+        ({"model_type": "gpt2"}, "not an mT5"),
+    ],
 )
 def test_a_config_of_another_model_is_refused(folder, change, message):
     (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | change))

@@ -102,6 +102,24 @@ def test_tying_is_decided_by_the_weights_and_not_by_the_saved_config(torch, tmp_
     np.testing.assert_allclose(logits, their_logits(torch, model.float(), *INPUTS).detach(), atol=1e-4)
 
 
+@pytest.mark.parametrize("stored_as", [["shared"], ["shared", "lm_head"], ["encoder.embed_tokens", "lm_head"]])
+def test_a_tied_t5_head_gets_its_scale_whether_or_not_the_file_holds_it(torch, tmp_path, stored_as):
+    import safetensors.torch
+    import transformers
+
+    sizes = {"vocab_size": 64, "d_model": 16, "d_kv": 4, "d_ff": 24, "num_layers": 2, "num_heads": 2}
+    model = transformers.T5ForConditionalGeneration(
+        transformers.T5Config(feed_forward_proj="gated-gelu", **sizes)
+    ).eval()
+    model.save_pretrained(tmp_path)
+    tensors = safetensors.torch.load_file(tmp_path / "model.safetensors")
+    embedding = tensors.pop("shared.weight")
+    tensors |= {f"{name}.weight": embedding.clone() for name in stored_as}
+    safetensors.torch.save_file(tensors, tmp_path / "model.safetensors")
+    logits = our_logits(read_architecture(str(tmp_path)), read_weights(str(tmp_path)), *INPUTS)
+    np.testing.assert_allclose(logits, their_logits(torch, model, *INPUTS).detach(), atol=1e-4)
+
+
 @pytest.mark.parametrize("bidirectional", [True, False])
 def test_every_distance_gets_pytorchs_bucket(torch, bidirectional):
     from transformers.models.mt5.modeling_mt5 import MT5Attention

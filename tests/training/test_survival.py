@@ -11,8 +11,11 @@ import pytest
 from hrn_jax import train
 from hrn_jax.errors import UserError
 from hrn_jax.files import Path
+from hrn_jax.storage import checkpoints
 from hrn_jax.storage.checkpoints import CheckpointWriter, saved_steps
 from hrn_jax.storage.lease import lock_workdir
+from hrn_jax.storage.log_file import read_log
+from hrn_jax.training import validation
 from tests.runs import SAMPLES, assert_same_run, finish, latest, metrics, run, snapshot, started, training, wait_until
 
 
@@ -80,7 +83,65 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(trained, tmp_p
     data[len(data) // 2] ^= 1
     largest.write_bytes(data[:100] if damage == "cut short" else data)
     assert "checkpoints/24 is damaged" in run(*training(workdir)).stderr
+    assert len(list(workdir.glob("checkpoints/unread-24-*/weights"))) == 1
     assert_same_run(workdir, trained)
+
+
+def test_best_weights_that_could_not_be_read_are_kept_and_stay_the_ones_to_beat(trained, tmp_path, monkeypatch):
+    workdir = unfinished_copy(trained, tmp_path)
+    before, restore = snapshot(workdir / "best"), checkpoints._restore
+
+    def failing(folder, step, shapes):
+        if folder.name == "best":
+            raise OSError("Input/output error")
+        return restore(folder, step, shapes)
+
+    monkeypatch.setattr(checkpoints, "_restore", failing)
+    for steps, score in ((25, -1.0), (26, 99.0)):
+        monkeypatch.setattr(validation, "selection_score", lambda _, score=score: score)
+        train_here(workdir, f"train.max_steps={steps}")
+        assert before.items() <= snapshot(workdir / "best").items()
+        assert (steps in saved_steps(Path(workdir / "best"))) == (score > 0)
+
+
+@pytest.mark.parametrize("finished", [True, False])
+def test_a_run_whose_checkpoints_were_deleted_keeps_its_results(trained, tmp_path, finished, capsys):
+    workdir = shutil.copytree(trained, tmp_path / "moved") if finished else unfinished_copy(trained, tmp_path)
+    shutil.rmtree(workdir / "checkpoints")
+    before = snapshot(workdir)
+    if finished:
+        assert train_here(workdir) == 0 and "charges" in capsys.readouterr().out
+    with pytest.raises(UserError, match=r"is gone or empty.*Nothing was changed.*model\.pretrained"):
+        train_here(workdir, "train.max_steps=30")
+    assert snapshot(workdir) == before
+
+
+def test_a_shortened_run_ends_with_scores(trained, tmp_path, capsys):
+    workdir = unfinished_copy(trained, tmp_path)
+    (workdir / "eval-test.json").unlink()
+    assert train_here(workdir, "train.max_steps=5") == 0
+    assert "charges" in capsys.readouterr().out
+    assert (workdir / "eval-test.json").read_bytes() == (trained / "eval-test.json").read_bytes()
+    assert_same_run(workdir, trained)
+
+
+def test_patience_ends_a_run_until_it_is_raised(tmp_path, monkeypatch, logged):
+    scores = iter([0.5, 0.7, 0.6, 0.7, 0.1])
+    monkeypatch.setattr(validation, "selection_score", lambda _: next(scores))
+    for patience, validations in ((2, 4), (2, 4), (3, 5)):
+        train_here(tmp_path, "train.max_steps=200", f"train.patience={patience}")
+        steps = [line["step"] for line in read_log(tmp_path / "validation.jsonl")]
+        assert (len(steps), latest(tmp_path)[0], latest(tmp_path, "best")[0]) == (validations, steps[-1], steps[1])
+    assert logged().count("Stopping early") == 2 and (tmp_path / "eval-test.json").exists()
+
+
+@pytest.mark.parametrize("name", ["model.json", "run.json", "metrics.jsonl", "spiece.model"])
+@pytest.mark.parametrize("content", [b"\xff{\n", b"[]\n", b'{"format_version": 2}\n'])
+def test_a_damaged_file_is_named_with_a_remedy(trained, tmp_path, name, content):
+    workdir = unfinished_copy(trained, tmp_path)
+    (workdir / name).write_bytes(content)
+    with pytest.raises(UserError, match=rf"{name}.* damaged.*(Restore|Delete)"):
+        train_here(workdir)
 
 
 def test_a_non_finite_loss_stops_the_run_and_keeps_good_checkpoints(tmp_path):

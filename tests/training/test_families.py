@@ -1,0 +1,101 @@
+"""The contract that every family keeps: each goes through the same commands, and learns a few cases."""
+
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+
+import hrn_jax
+from hrn_jax import compare, eval, export, predict, train
+from hrn_jax.cases.no_judgment import NEVER_NAMED
+from hrn_jax.datasets.synthetic import synthetic_cases
+from hrn_jax.formats.serial import write_cases
+from tests.classifiers.law_files import write_law
+from tests.runs import latest, losses, run, training
+from tests.tiny_bert import write_tiny_bert
+
+CASES = [case for case in synthetic_cases(60, "contract") if len(case.fact) < 140][:8]
+QUICK = ["train.dropout=0.05", "train.batch_size=16", "train.validate_every=1000", "train.log_every=1"]
+SIZES = ["model.classifier.max_tokens=128", "model.classifier.min_word_count=1", "train.max_steps=80"]
+WORDS = [*SIZES, "model.classifier.embedding_size=16", "model.classifier.hidden_size=32", "train.learning_rate=1e-2"]
+CHAIN = ["model.scratch.width=32", "chain.paragraphs=1", "chain.paragraph_tokens=128", "train.learning_rate=3e-3"]
+FAMILIES = {
+    "linear": [],
+    **dict.fromkeys(
+        ["topjudge", "mpbfn", "ladan", "neurjudge", "mamd"], (*WORDS, "train.embedding_learning_rate=3e-2")
+    ),
+    **dict.fromkeys(["bert", "lawformer"], (*SIZES, "train.learning_rate=5e-3", "train.max_steps=200")),
+    "hrn_bert_small": [*CHAIN, "train.encoder_learning_rate=3e-3", "train.max_steps=300", "chain.ngram_weight=0"],
+    "scratch": [*CHAIN, "train.max_steps=100"],
+}
+
+
+def command(config, folder):
+    write_cases(folder / "cases.jsonl", CASES)
+    statutes, definitions = write_law(folder)
+    settings = [f"data.{split}={folder}/cases.jsonl" for split in ("train", "valid")]
+    settings += [f"data.statutes={statutes}", f"data.charge_definitions={definitions}", *QUICK, *FAMILIES[config]]
+    if "bert" in config or config == "lawformer":
+        settings.append(f"model.pretrained={write_tiny_bert(folder / 'source', longformer=config == 'lawformer')}")
+    return training(folder / "run", *settings, config=config)
+
+
+def labels(predictions):
+    return [[(one.name, one.judgment) for one in prediction.defendants] for prediction in predictions]
+
+
+@pytest.mark.parametrize("config", FAMILIES)
+def test_a_family_trains_resumes_predicts_exports_and_compares(config, tmp_path, capsys):
+    flags, workdir, cases = command(config, tmp_path), tmp_path / "run", f"--cases={tmp_path}/cases.jsonl"
+    run(*flags, "--config.train.max_steps=2", "--config.data.valid=none", env={"JAX_NUM_CPU_DEVICES": "2"})
+    on_two_devices = losses(workdir)
+    shutil.rmtree(workdir)
+
+    train.main([*flags[1:], "--config.train.max_steps=2"])
+    np.testing.assert_allclose(losses(workdir), on_two_devices, rtol=2e-3)
+    shutil.rmtree(tmp_path / "source", ignore_errors=True)
+    for name in ("xf.txt", "charge_details.json"):
+        (tmp_path / name).unlink()
+    train.main(flags[1:])
+    assert [step for step, _ in losses(workdir)] == list(range(1, latest(workdir)[0] + 1))
+    scores = json.loads((workdir / "eval-valid.json").read_bytes())
+    assert min(scores[kind]["accuracy"] for kind in ("articles", "charges") if kind in scores) >= 0.8
+    assert scores.get("term", {"accuracy": 1})["accuracy"] >= 0.6
+
+    export.main([f"--workdir={workdir}", f"--out={tmp_path}/export"])
+    shipped = b"".join(path.read_bytes() for path in (tmp_path / "export").iterdir())
+    assert not [name for case in CASES for name in case.names if name.encode() in shipped]
+    eval.main([f"--model={tmp_path}/export", cases, f"--json={tmp_path}/scores.json", f"--report={tmp_path}/a.html"])
+    assert json.loads((tmp_path / "scores.json").read_bytes())["charges"] == scores["charges"]
+    predict.main([f"--model={workdir}", cases, f"--out={tmp_path}/out.jsonl", f"--report={tmp_path}/b.html"])
+    assert CASES[0].names[0] in (tmp_path / "b.html").read_text("utf-8")
+    capsys.readouterr()
+    compare.main([f"run={workdir}", f"file={tmp_path}/out.jsonl", "--format=markdown"])
+    rows = {
+        line.split("|")[1].strip(): line.split("|")[3:]
+        for line in reversed(capsys.readouterr().out.splitlines())
+        if "|" in line
+    }
+    assert rows["run"] == rows["file"]
+
+    model = hrn_jax.load(tmp_path / "export")
+    first = model.predict(CASES[0].fact, [*reversed(CASES[0].names), "无名氏"])
+    *named, absent = first.defendants
+    assert (absent.no_judgment, absent.judgment.charges) == (NEVER_NAMED, None)
+    assert labels([first])[0][-2::-1] == labels(model.predict_many(CASES))[0]
+    for one in named:
+        assert one.alternatives["charges"][0].answer == one.judgment.charges
+        assert 0 <= one.confidence <= one.confidences["charges"] + 1e-6
+
+    model.warm_up()
+    compiled = []
+    listener = lambda event, seconds, **_: compiled.append(event) if "compile" in event else None  # noqa: E731
+    jax.monitoring.register_event_duration_secs_listener(listener)
+    facts = ["被告人王某窃取电缆。" * repeats for repeats in (1, 4, 9, 30, 300)]
+    crowd = [f"李某{number}" for number in range(1, 61)]
+    list(model.predict_many([(fact, ["王某"]) for fact in facts * 9], explain=True))
+    list(map(model.predict, [*facts, "、".join(crowd) + "聚众斗殴，致人轻伤。"], [*[["王某"]] * 5, crowd]))
+    jax.monitoring.unregister_event_duration_listener(listener)
+    assert compiled == []
