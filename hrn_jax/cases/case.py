@@ -13,6 +13,8 @@ MAX_FACT_CHARACTERS = 2_000_000
 
 
 class Relationship(NamedTuple):
+    """One defendant helped another."""
+
     helper: str
     helped: str
 
@@ -29,6 +31,8 @@ class Judgment:
 
 @dataclasses.dataclass(frozen=True)
 class Defendant:
+    """A name, with whatever labels it has."""
+
     name: str
     judgment: Judgment = Judgment()
     written_term: str | None = None  # The file's own words, which the authors' term rule reads.
@@ -36,6 +40,8 @@ class Defendant:
 
 @dataclasses.dataclass(frozen=True)
 class Case:
+    """A fact and its defendants."""
+
     id: str | int
     fact: str
     defendants: tuple[Defendant, ...]

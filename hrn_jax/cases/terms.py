@@ -19,6 +19,8 @@ _WORDS = {
 
 @dataclasses.dataclass(frozen=True)
 class Term:
+    """A sentence's kind and length."""
+
     kind: str  # imprisonment, detention, surveillance, life, death or none
     months: int | None  # None for life and death, 0 for none
 

@@ -71,7 +71,7 @@ class Decider:
         """A task's answer, cut where one decision ends and the next begins."""
         steps, tokenizer = [], answers.tokenizer
 
-        def spell(fields: dict, kinds: tuple[str, ...]) -> Tokens:
+        def tokenize(fields: dict, kinds: tuple[str, ...]) -> Tokens:
             # Training wrote articles that nobody labelled as missing.
             values = (None if (kind, fields[kind]) == ("articles", ()) else fields[kind] for kind in kinds)
             closer = tokenizer.eos_id if kinds[-1] == task.answers[-1] else tokenizer.sep
@@ -79,6 +79,6 @@ class Decider:
 
         for decision, group in itertools.groupby(task.answers, DECISION_OF.__getitem__):
             kinds, candidates = tuple(group), self.candidates[decision]
-            spellings = [spell(candidates.fields(row), kinds) for row in range(len(candidates.rows))]
+            spellings = [tokenize(candidates.fields(row), kinds) for row in range(len(candidates.rows))]
             steps.append((decision, kinds, Trie(spellings)))
         return steps

@@ -11,6 +11,8 @@ _FACT_LENGTHS = (500, 1000, 2000, 4000)
 
 
 class Breakdown(NamedTuple):
+    """One way of grouping cases."""
+
     title: str
     groups: tuple[str, ...]
     group_of: Callable[[Sequence[Pair], str], int]  # From a case's defendants and the label kind being scored.

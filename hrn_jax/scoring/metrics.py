@@ -17,12 +17,16 @@ _MULTILJP_LABELS = {"articles": MULTILJP_ARTICLES, "charges": MULTILJP_CHARGES}
 
 
 class Instance(NamedTuple):
+    """One defendant's gold and predicted labels of one kind."""
+
     case_index: int
     gold: Labels
     predicted: Labels | None  # No answer is wrong, even where the right answer is "none".
 
 
 class LabelScore(NamedTuple):
+    """The scores of one label."""
+
     label: Hashable
     support: int
     precision: float

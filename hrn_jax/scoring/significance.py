@@ -13,6 +13,8 @@ _AT_ONCE = 100  # Resamples held in memory.
 
 
 class Difference(NamedTuple):
+    """Between two systems, in one metric."""
+
     value: float
     p: float | None  # None where there are too few cases to test.
 

@@ -68,9 +68,10 @@ def check_same_run(workdir: Workdir, run: dict[str, Any], config: Config, splits
 def latest_checkpoint(workdir: Workdir, plan: Plan) -> Checkpoint:
     steps = saved_steps(workdir.checkpoints)
     if not steps:
+        start = f" and --config.model.pretrained={workdir.path}" if plan.spec.family == "hrn" else ""
         raise UserError(
-            f"{workdir.checkpoints} is gone or empty, so this run cannot go on. Nothing was changed. To train its "
-            f"weights further, give another --workdir and --config.model.pretrained={workdir.path}."
+            f"{workdir.checkpoints} is gone or empty, so this run cannot go on. Nothing was changed. "
+            f"To train further, give another --workdir{start}."
         )
     checkpoint = restore_newest(workdir.checkpoints, plan.learner.state_shapes())
     if not checkpoint:

@@ -151,6 +151,13 @@ def test_one_fact_in_gb18030_is_printed_as_a_chain(trained, tmp_path, capsys):
     assert (output.count("charges"), output.count("never names this defendant")) == (2, 1)
 
 
+def test_the_manuals_program_runs(trained, capsys):
+    example = (ROOT / "docs/models.md").read_text("utf-8").split("```python\n")[1].split("```")[0]
+    exec(example.replace('"runs/demo"', repr(str(trained))).replace("model.warm_up()", ""), {})
+    lines = capsys.readouterr().out.splitlines()
+    assert (len(lines), "never names" in lines[2], "'id': 'a'" in lines[4]) == (5, True, True)
+
+
 def test_the_demo_ends_with_a_chain_and_what_to_run_next(trained, capsys):
     demo.main([str(trained)])
     output = capsys.readouterr().out
