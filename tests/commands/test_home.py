@@ -42,6 +42,7 @@ def test_every_path_may_start_with_a_tilde(home):
         "check --json ~/cases.jsonl ~/run/cases/valid.jsonl",
         "predict --model=~/export --cases=~/cases.jsonl --out=~/export/model.json",
         "eval --workdir=~/run --json=~/run/cases/valid.jsonl",
+        "export --workdir=~/run --out=~/run/checkpoints/61",
     ],
 )
 def test_a_tilde_does_not_slip_past_the_guard(line):
