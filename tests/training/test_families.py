@@ -72,13 +72,13 @@ def test_a_family_trains_resumes_predicts_exports_and_compares(config, tmp_path,
     predict.main([f"--model={workdir}", cases, f"--out={tmp_path}/out.jsonl", f"--report={tmp_path}/b.html"])
     assert CASES[0].names[0] in (tmp_path / "b.html").read_text("utf-8")
     capsys.readouterr()
-    compare.main([f"run={workdir}", f"file={tmp_path}/out.jsonl", "--format=markdown"])
+    compare.main([f"ours={workdir}", f"file={tmp_path}/out.jsonl", "--format=markdown"])
     rows = {
         line.split("|")[1].strip(): line.split("|")[3:]
         for line in reversed(capsys.readouterr().out.splitlines())
         if "|" in line
     }
-    assert rows["run"] == rows["file"]
+    assert rows["ours"] == rows["file"]
 
     model = hrn_jax.load(tmp_path / "export")
     first = model.predict(CASES[0].fact, [*reversed(CASES[0].names), "无名氏"])
