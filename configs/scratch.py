@@ -9,7 +9,7 @@ def configure(config: Config) -> None:
     config.chain.paragraphs = 16
     config.chain.paragraph_tokens = 128
     config.chain.decision = "probability"
-    config.chain.ngram_weight = 0.5
+    config.chain.ngram_weight = 0.9
     config.train.batch_size = 32
     config.train.epochs = 6
     config.train.learning_rate = 5e-5
