@@ -32,7 +32,8 @@ def test_a_stored_model_predicts_what_it_did(stored, capsys, model):
     assert parsed(capsys.readouterr().out, float) == parsed(then, lambda text: pytest.approx(float(text), abs=1e-3))
 
 
-def test_a_stored_run_goes_on_with_its_own_command_whatever_is_shipped_today(stored):
+def test_a_stored_run_goes_on_with_its_own_command_whatever_is_shipped_today(stored, monkeypatch):
+    monkeypatch.setattr(train, "FORMAT_VERSION", FORMAT_VERSION + 1)  # As the next release will see the newest.
     before = metrics("run")
     train.main(
         training("run", "data.train=cases.jsonl", f"train.max_steps={before[-1]['step'] + 1}", config="scratch")[1:]
@@ -44,12 +45,8 @@ def test_a_stored_run_goes_on_with_its_own_command_whatever_is_shipped_today(sto
         train.main(training("run", "data.train=cases.jsonl", "seed=1", config="scratch")[1:])
 
 
-def keys(tree, prefix=""):
-    return {
-        k
-        for key, one in tree.items()
-        for k in (keys(one, f"{prefix}{key}.") if isinstance(one, dict) else [prefix + key])
-    }
+def keys(tree):
+    return {key: keys(value) if isinstance(value, dict) else None for key, value in tree.items()}
 
 
 def test_a_stored_config_is_read_with_exactly_todays_keys(stored):

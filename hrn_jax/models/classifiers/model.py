@@ -11,13 +11,13 @@ import numpy as np
 
 from hrn_jax.cases.case import Case, Judgment
 from hrn_jax.cases.explanation import attention_by_sentence, unread_spans
+from hrn_jax.cases.no_judgment import NEVER_NAMED
 from hrn_jax.cases.prediction import DefendantPrediction, Prediction, TermOfClass
 from hrn_jax.hardware.devices import is_cpu
 from hrn_jax.hardware.sharding import BY_DEVICE, REPLICATED, make_mesh
 from hrn_jax.models.classifiers.alternatives import label_alternatives, term_alternatives
 from hrn_jax.models.classifiers.features import Row, TokenizedCase, row_for, stack_rows, tokenize_case
 from hrn_jax.models.classifiers.network import Inputs, Outputs
-from hrn_jax.models.hrn.chain_state import NEVER_NAMED
 from hrn_jax.models.seam import Params
 from hrn_jax.nn.architecture import Execution
 from hrn_jax.nn.dropout import no_dropout
