@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ from jax import Array
 from hrn_jax.nn.architecture import Execution
 from hrn_jax.nn.attention import encoder_attention
 from hrn_jax.nn.dropout import Dropout
+from hrn_jax.nn.layers import project
 from hrn_jax.nn.longformer import global_attention, sliding_window_attention
 
 _INITIALIZER = nnx.initializers.normal(0.02)
@@ -159,7 +161,11 @@ class Bert(nnx.Module):
 
 
 def _dense(inputs: int, outputs: int, execution: Execution, rngs: nnx.Rngs) -> nnx.Linear:
-    return nnx.Linear(inputs, outputs, dtype=execution.dtype, kernel_init=_INITIALIZER, rngs=rngs)
+    return nnx.Linear(inputs, outputs, dtype=execution.dtype, kernel_init=_INITIALIZER, dot_general=_product, rngs=rngs)
+
+
+def _product(x: Array, kernel: Array, *_: Any, **__: Any) -> Array:
+    return project(x, kernel)
 
 
 def _embedding(rows: int, config: BertConfig, rngs: nnx.Rngs) -> nnx.Embed:

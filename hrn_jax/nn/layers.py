@@ -11,8 +11,10 @@ from hrn_jax.nn.architecture import Architecture
 from hrn_jax.nn.dropout import Dropout
 
 
-def project(x: Array, kernel: nnx.Param) -> Array:
-    return x @ kernel[...].astype(x.dtype)
+def project(x: Array, kernel: nnx.Param | Array) -> Array:
+    """As one matrix: with more axes, a CPU transposes the activations to get the kernel's gradient."""
+    rows = x.reshape(-1, x.shape[-1]) @ kernel[...].astype(x.dtype)
+    return rows.reshape(*x.shape[:-1], -1)
 
 
 @functools.partial(jax.checkpoint, prevent_cse=False)  # Its gradient would otherwise keep seven arrays of this size.

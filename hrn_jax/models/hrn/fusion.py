@@ -51,13 +51,7 @@ class FusionInDecoder(nnx.Module):
     def encode(self, paragraphs: Array, lengths: Array, dropout: Dropout) -> EncoderOutputs:
         """Paragraphs [B, K, M] and their lengths [B, K], which may be 0."""
         readings, count, size = paragraphs.shape
-
-        def encode_one(input_ids: Array, lengths: Array, index: Array) -> Array:  # [B, M] -> [B, M, D]
-            states = self.encoder(self.embedding[...][input_ids], lengths, dropout.at(_IN_ENCODER).at(index))
-            return states.astype(self.execution.dtype)
-
-        by_paragraph = jax.vmap(encode_one)(paragraphs.swapaxes(0, 1), lengths.T, jnp.arange(count))
-        encodings = by_paragraph.swapaxes(0, 1)  # [B, K, M, D]
+        encodings = self._encode_paragraphs(paragraphs, lengths, dropout.at(_IN_ENCODER))  # [B, K, M, D]
         # Dropout on the values goes by paragraph too, so that padding cannot shift it.
         cross_kv = self.decoder.cross_kv(jax.lax.collapse(encodings, 0, 2), dropout.at(_ON_CROSS_VALUES).split(count))
 
@@ -92,6 +86,17 @@ class FusionInDecoder(nnx.Module):
 
     def logits(self, x: Array) -> Array:
         return x @ self.head[...].T
+
+    def _encode_paragraphs(self, paragraphs: Array, lengths: Array, dropout: Dropout) -> Array:
+        def encode(input_ids: Array, lengths: Array, dropout: Dropout) -> Array:  # [B, M] -> [B, M, D]
+            return self.encoder(self.embedding[...][input_ids], lengths, dropout).astype(self.execution.dtype)
+
+        count = paragraphs.shape[1]
+        if self.execution.kernel == "tiled":  # On a CPU the mapped axis costs transposes, so it joins the batch.
+            states = encode(jax.lax.collapse(paragraphs, 0, 2), lengths.ravel(), dropout.split(count))
+            return states.reshape(*paragraphs.shape, -1)
+        by_paragraph = paragraphs.swapaxes(0, 1), lengths.T, dropout.at(jnp.arange(count)[:, None])
+        return jax.vmap(encode)(*by_paragraph).swapaxes(0, 1)
 
     def _pool_mentions(self, paragraphs: Array, encodings: Array) -> Array | None:  # encodings: [B, S, D]
         if not (pooled := self.architecture.pooled_tokens):
