@@ -40,7 +40,7 @@ def test_a_stored_run_goes_on_with_its_own_command_whatever_is_shipped_today(sto
     )
     *kept, new = metrics("run")
     assert (kept, new["step"]) == (before, before[-1]["step"] + 1)
-    assert new["loss"] < before[0]["loss"] / 2
+    assert abs(new["loss"] - before[-1]["loss"]) < abs(new["loss"] - before[0]["loss"]) / 2
     with pytest.raises(UserError, match="seed: was 0, now 1"):
         train.main(training("run", "data.train=cases.jsonl", "seed=1", config="scratch")[1:])
 

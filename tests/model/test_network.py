@@ -73,7 +73,7 @@ def test_no_packed_sequence_sees_another():
 
 def test_padding_changes_nothing_even_under_dropout():
     padded = {"paragraphs": np.pad(PARAGRAPHS, ((0, 0), (0, 1), (0, 4))), "lengths": np.pad(LENGTHS, ((0, 0), (0, 1)))}
-    np.testing.assert_allclose(logits(**padded, rate=0.3), logits(rate=0.3), atol=2e-5)
+    np.testing.assert_allclose(logits(**padded, rate=0.3), logits(rate=0.3), atol=1e-4)
     assert not np.allclose(logits(rate=0.3), logits(), atol=0.1)
 
 

@@ -44,10 +44,11 @@ def test_figures_match_scikit_learn_and_the_plots_draw(show):
 def test_mistakes_are_ranked_and_markup_stays_text(show):
     names, confidences = ("甲", "乙" + SCRIPT, "丙", "丁"), (0.6, 0.9, 0.99, 0.3)
     case = Case(SCRIPT, "事实" + SCRIPT, tuple(Defendant(name, charged("盗窃罪")) for name in names))
-    judgments = map(charged, (SCRIPT, SCRIPT, "盗窃罪", "诈骗罪"))
+    markup = "<script>罪"  # A slash would part two charges.
+    judgments = map(charged, (markup, markup, "盗窃罪", "诈骗罪"))
     prediction = Prediction(SCRIPT, tuple(map(DefendantPrediction, names, judgments, confidences)))
     page = show([case], [prediction, Prediction("unknown" + SCRIPT, ())], note=SCRIPT)
-    assert cells(page, "#confused-charges tbody tr") == [["盗窃罪", SCRIPT, "2"], ["盗窃罪", "诈骗罪", "1"]]
+    assert cells(page, "#confused-charges tbody tr") == [["盗窃罪", markup, "2"], ["盗窃罪", "诈骗罪", "1"]]
     assert page.locator("summary [lang]").all_text_contents() == [names[1], "甲", "丁"]
     page.locator("summary b").last.click()
     assert page.locator("details .fact").last.inner_text() == case.fact
