@@ -12,6 +12,9 @@ from hrn_jax.models.objective import Objective, Sums
 from hrn_jax.models.optimizer import AdamW, Rates
 from hrn_jax.models.seam import Losses, Params, TrainState
 
+# XLA's Triton kernels cannot be tiled for every size of micro-batch, and cuBLAS takes any.
+_GPU_OPTIONS = {"xla_gpu_enable_triton_gemm": False}
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TrainStep:
@@ -47,5 +50,11 @@ class TrainStep:
         """For a batch of all the devices; by default, the largest."""
         batch = self.objective.largest_batch(self.mesh.size) if batch is None else batch
         replicated = jax.NamedSharding(self.mesh, REPLICATED)
-        jitted = jax.jit(self.__call__, donate_argnums=0, out_shardings=(shardings_of(state_shapes), replicated))
+        on_gpu = isinstance(self.mesh, Mesh) and self.mesh.devices.flat[0].platform == "gpu"
+        jitted = jax.jit(
+            self.__call__,
+            donate_argnums=0,
+            out_shardings=(shardings_of(state_shapes), replicated),
+            compiler_options=_GPU_OPTIONS if on_gpu else None,
+        )
         return jitted.trace(state_shapes, sharded_shapes(batch, self.mesh, BY_DEVICE), Rates(0.0, 0.0, 0.0))
