@@ -1,4 +1,4 @@
-"""Compiles the train and prediction programs for an RTX 3090 that is not there, and prints the memory they need.
+"""Compiles the train and prediction programs for an RTX 3090 that is not there, and prints what they would cost.
 
 Needs `jax[cuda12]` installed, and no GPU. It uses plain attention: cuDNN cannot be compiled without a card, and
 the fallback has to fit too. Exits with an error if a program needs 20 GiB or more.
@@ -6,22 +6,26 @@ the fallback has to fit too. Exits with an error if a program needs 20 GiB or mo
 
 import argparse
 import sys
+from collections.abc import Iterator
 
 import jax
+import numpy as np
 from jax.experimental import topologies
 
-from benchmarks.random_model import random_model
-from benchmarks.workload import spec_of
-from hrn_jax.config_files import load_config
+from benchmarks.hlo_costs import Cost, Program, Rates
+from benchmarks.workload import add_cases_flag, full_size_plan
 from hrn_jax.hardware.devices import GIB, memory_needed
 from hrn_jax.hardware.sharding import make_mesh
 from hrn_jax.models.gradient import GradientLearner, compile_to_fit
 from hrn_jax.models.hrn.generation import Generator, batch_tokens
+from hrn_jax.models.hrn.objective import HrnObjective
 from hrn_jax.models.hrn.programs import Target
+from hrn_jax.models.objective import Placement
 from hrn_jax.nn.architecture import Execution
-from hrn_jax.training.plan import Plan
 
 _MEMORY = int(0.75 * 24 * GIB)  # What JAX takes of the card by default.
+_RATES = Rates(flops_per_second=71e12, bytes_per_second=936e9, launch_seconds=5e-6)  # The last is assumed.
+_UPDATES = 10
 _OPTIONS = {"xla_gpu_autotune_level": 0}  # Tuning would run kernels.
 _CARD = {
     "threads_per_block_limit": 1024, "threads_per_warp": 32, "threads_per_core_limit": 1536, "core_count": 82,
@@ -38,32 +42,60 @@ _TARGET = (
 )
 
 
+class _Card:
+    """What the trainer asks of a device."""
+
+    platform, compute_capability = "gpu", "8.6"
+
+    def memory_stats(self) -> dict[str, int]:
+        return {"bytes_limit": _MEMORY}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", required=True, help="a labelled case file with some facts of over 20,000 characters")
-    parser.add_argument("--configs", nargs="+", default=["base", "fast", "mt5_base"])
+    add_cases_flag(parser)
+    parser.add_argument("--configs", nargs="+", default=["base", "fast", "mt5_base", "hrn_bert", "lawformer"])
     flags = parser.parse_args()
     jax.config.update("jax_platforms", "cpu")
     mesh = make_mesh(topologies.get_topology_desc("3090", "cuda", target_config=_TARGET, topology="1x1x1").devices)
-    print("| config | largest micro-batch | train GiB | encode GiB | decode GiB |\n" + "| --- " * 5 + "|")
-    if max(_measure(name, flags.cases, mesh) for name in flags.configs) >= 20 * GIB:
+    print("| config | step | train GiB | predict GiB | launches | GB moved | TFLOP | seconds |\n" + "| --- " * 8 + "|")
+    if max([_measure(name, flags.cases, mesh) for name in flags.configs]) >= 20 * GIB:
         sys.exit("A program needs 20 GiB or more.")
 
 
-def _measure(name: str, cases: str, mesh: jax.sharding.Mesh) -> int:
-    config = load_config(name, [f"--config.data.train={cases}"])
-    config.model.pretrained = random_model(str(config.model.pretrained), cases, with_weights=False)
-    plan = Plan.make(name, config)
-    learner, spec = plan.learner, spec_of(plan)
+def _measure(name: str, cases: str | None, mesh: jax.sharding.Mesh) -> int:
+    learner = full_size_plan(name, cases).learner
     assert isinstance(learner, GradientLearner)
-    steps = learner.candidate_steps(mesh.devices.flat[0], mesh)
+    steps = learner.candidate_steps(_Card(), mesh)
     step, compiled = compile_to_fit(steps, learner.state_shapes(mesh), _MEMORY, _OPTIONS)
-    target = Target(spec.architecture, Execution(dtype="bfloat16"), mesh)
-    programs = Generator(spec, target, batch_tokens(spec, _MEMORY)).trace_largest()
-    needs = [memory_needed(one) for one in (compiled, *(traced.lower().compile(_OPTIONS) for traced in programs))]
-    largest = step.objective.describe()
-    print(f"| `{name}` | {largest} | " + " | ".join(f"{need / GIB:.1f}" for need in needs) + " |", flush=True)
+    needs, costs = [memory_needed(compiled)], []
+    if isinstance(objective := step.objective, HrnObjective):
+        spec = objective.batches.spec
+        target = Target(spec.architecture, Execution(dtype="bfloat16"), mesh)
+        programs = Generator(spec, target, batch_tokens(spec, _MEMORY)).trace_largest()
+        needs.append(max(memory_needed(traced.lower().compile(_OPTIONS)) for traced in programs))
+        program, cost = Program(str(compiled.as_text())), Cost()
+        for number in range(1, _UPDATES + 1):
+            cost = cost.plus(program.cost(_RATES, _trips(objective, number)), 1 / _UPDATES)
+        costs = [f"{cost.launches:,.0f}", f"{cost.bytes / 1e9:,.0f}", f"{cost.flops / 1e12:.1f}", f"{cost.seconds:.2f}"]
+    cells = [f"`{name}`", objective.describe(), *(f"{need / GIB:.1f}" for need in needs), *costs]
+    print(f"| {' | '.join(cells)} |", flush=True)
     return max(needs)
+
+
+def _trips(objective: HrnObjective, step: int) -> Iterator[float]:
+    """For each loop over micro-batches, and then on average for the loop over decoder rows inside it."""
+    batch = objective.local_batch(step, Placement()).arrays
+    for batch_spec, section in zip(objective.batches.sections, batch, strict=True):
+        start = 0
+        for (_, size), count in zip(batch_spec.micro_batches, section.micro_batches[0], strict=True):
+            segments = section.readings.rows.segments[start : start + count * size]
+            start += count * size
+            yield int(count)
+            if batch_spec.rows > batch_spec.rows_together:
+                firsts = range(0, count * size, size)
+                in_use = np.array([segments[first : first + size].any(axis=(0, 2)).sum() for first in firsts])
+                yield np.ceil(in_use / batch_spec.rows_together).sum() / max(count, 1)
 
 
 if __name__ == "__main__":

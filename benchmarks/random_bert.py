@@ -17,6 +17,7 @@ from hrn_jax.nn.bert import Bert, BertConfig
 from hrn_jax.nn.bert_checkpoints import hugging_face_names, read_wordpiece
 from hrn_jax.nn.params import param_shapes
 
+_CHINESE_BERT = "google-bert/bert-base-chinese"
 LAWFORMER = BertConfig(vocab_size=21128, max_position_embeddings=4098, attention_window=512)
 
 
@@ -36,13 +37,17 @@ def write_random_bert(folder: PathLike, config: BertConfig, vocab: bytes, *, std
             file.write(content)
 
 
+def write_random_lawformer(folder: PathLike, vocabulary: str = _CHINESE_BERT) -> None:
+    wordpiece = read_wordpiece(vocabulary)
+    write_random_bert(folder, dataclasses.replace(LAWFORMER, vocab_size=wordpiece.size), wordpiece.vocab)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--out", required=True, help="The folder to write.")
-    parser.add_argument("--vocabulary", default="google-bert/bert-base-chinese", help="A BERT folder or hub name.")
+    parser.add_argument("--vocabulary", default=_CHINESE_BERT, help="A BERT folder or hub name.")
     flags = parser.parse_args()
-    wordpiece = read_wordpiece(flags.vocabulary)
-    write_random_bert(flags.out, dataclasses.replace(LAWFORMER, vocab_size=wordpiece.size), wordpiece.vocab)
+    write_random_lawformer(flags.out, flags.vocabulary)
 
 
 if __name__ == "__main__":

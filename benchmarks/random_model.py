@@ -21,7 +21,7 @@ _PIECES = 4500  # On court documents this gives about as many tokens as a multil
 
 def random_model(name: str, cases: str, *, with_weights: bool = True) -> str:
     """The tokenizer is trained on `cases`. Without weights the folder serves only for compiling."""
-    folder = Path(cache_dir() / "random_models" / fingerprint(name, Path(cases).resolve(), with_weights))
+    folder = Path(cache_dir() / "random_models" / fingerprint(name, Path(cases).read_bytes(), with_weights))
     if not (folder / "model.safetensors").exists():
         folder.mkdir(parents=True, exist_ok=True)
         config = {"model_type": "mt5", "feed_forward_proj": "gated-gelu", "vocab_size": 250_112, "d_kv": 64}

@@ -2,39 +2,41 @@
 
 import argparse
 import concurrent.futures
-import dataclasses
 import logging
 import multiprocessing
 import os
 import resource
+import statistics
 import tempfile
-import time
+import timeit
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from benchmarks import ours, random_model, workload
 from hrn_jax.config_files import load_config
-from hrn_jax.datasets.synthetic import synthetic_cases
 from hrn_jax.formats.readers import read_cases
 from hrn_jax.formats.serial import write_cases
+from hrn_jax.training.plan import Plan
 
 PEERS = ("released", "tuned")
-OURS = {"paper": ("base", 3), "once": ("fast", 3), "fast.py": ("fast", 16)}  # Config and paragraphs.
+OURS = {"base": ("base", 3), "fast": ("fast", 16), "once": ("fast", 3)}  # Config and paragraphs.
 
 
 class Result(NamedTuple):
-    cases_per_second: float
-    flops_per_second: float
+    cases_per_second: list[float]  # Of each pass.
+    flops_per_case: float
     peak_bytes: int
     compile_seconds: float
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", help="a labelled case file; default: synthetic cases, repeated to a real length")
+    workload.add_cases_flag(parser)
     parser.add_argument(
         "--model", help="an mT5-small folder; default: random weights and a tokenizer made from the cases"
     )
     parser.add_argument("--sample", type=int, help="cases to time; default: 4 on a CPU, 48 on a GPU")
+    parser.add_argument("--passes", type=int, default=3)
     parser.add_argument("--systems", nargs="+", choices=[*PEERS, *OURS], default=[*PEERS, *OURS])
     parser.add_argument("--modes", nargs="+", choices=["train", "predict"], default=["train", "predict"])
     flags = parser.parse_args()
@@ -50,7 +52,7 @@ def main() -> None:
         for mode in flags.modes:
             results: dict[str, Result] = {}
             for system in flags.systems:
-                results[system] = _alone(_measure, system, mode, sample, model, device != "cpu")
+                results[system] = _alone(_measure, system, mode, sample, model, flags.passes, device != "cpu")
                 print(_row(mode, system, results, peak), flush=True)
 
 
@@ -60,14 +62,8 @@ def _alone(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _prepare(flags: argparse.Namespace, folder: str) -> tuple[str, float, str, str]:
-    from benchmarks import ours, random_model, workload
-
     device, peak = ours.matmul_peak()
-    if not (source := flags.cases):
-        cases = enumerate(synthetic_cases(200, "speed"))
-        write_cases(
-            source := f"{folder}/cases.jsonl", (dataclasses.replace(c, fact=c.fact * (5 + i % 60)) for i, c in cases)
-        )
+    source = flags.cases or workload.long_cases()
     sample = workload.typical_sample(list(read_cases(source)), flags.sample or (4 if device == "cpu" else 48))
     write_cases(f"{folder}/sample.jsonl", sample)
     characters, defendants = [len(case.fact) for case in sample], sum(len(case.defendants) for case in sample)
@@ -78,44 +74,39 @@ def _prepare(flags: argparse.Namespace, folder: str) -> tuple[str, float, str, s
     return device, peak, f"{folder}/sample.jsonl", flags.model or random_model.random_model("google/mt5-small", source)
 
 
-def _measure(system: str, mode: str, sample: str, model: str, warm_up: bool) -> Result:
-    from benchmarks import workload
-    from hrn_jax.training.plan import Plan
-
+def _measure(system: str, mode: str, sample: str, model: str, passes: int, warm_up: bool) -> Result:
     logging.getLogger("hrn_jax").setLevel(logging.WARNING)
-    name, paragraphs = OURS.get(system, OURS["paper"])
+    name, paragraphs = OURS.get(system, OURS["base"])
     settings = {"data.train": sample, "data.valid": sample, "model.pretrained": model, "chain.paragraphs": paragraphs}
     settings |= {"train.epochs": 1, "model.head": "full" if system in PEERS else "answers"}
     plan = Plan.make(name, load_config(name, [f"--config.{key}={value}" for key, value in settings.items()]))
     one_pass, compile_seconds, device_memory = _set_up(system, mode, plan)
     if warm_up:
         one_pass()
-    started = time.perf_counter()
-    one_pass()
-    seconds = time.perf_counter() - started
-    flops = workload.useful_flops(workload.readings_of(plan), workload.spec_of(plan).architecture) * (
-        3 if mode == "train" else 1
-    )
+    cases, seconds = len(plan.splits.train), timeit.repeat(one_pass, "gc.enable()", repeat=passes, number=1)
+    flops = workload.useful_flops(workload.readings_of(plan), workload.spec_of(plan).architecture)
     memory = device_memory() or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    return Result(len(plan.splits.train) / seconds, flops / seconds, memory, compile_seconds)
+    return Result(
+        [cases / one for one in seconds], flops / cases * (3 if mode == "train" else 1), memory, compile_seconds
+    )
 
 
-def _set_up(system: str, mode: str, plan: Any) -> tuple[Callable[[], None], float, Callable[[], int | None]]:
+def _set_up(system: str, mode: str, plan: Plan) -> tuple[Callable[[], None], float, Callable[[], int | None]]:
     if system in PEERS:
         from benchmarks import peer
 
         model = peer.Peer(plan, tuned=system == "tuned")
         return model.trainer() if mode == "train" else model.predictor(), 0.0, peer.device_memory
-    from benchmarks import ours
-
     return *(ours.trainer if mode == "train" else ours.predictor)(plan), ours.device_memory
 
 
 def _row(mode: str, system: str, results: dict[str, Result], peak: float) -> str:
     result = results[system]
-    ratios = [f"{result.cases_per_second / results[p].cases_per_second:.1f}" if p in results else "" for p in PEERS]
-    cells = [mode, system, f"{result.cases_per_second:.3g}", *ratios, f"{result.peak_bytes / 2**30:.1f}"]
-    return "| " + " | ".join([*cells, f"{result.compile_seconds:.0f}", f"{result.flops_per_second / peak:.0%}"]) + " |"
+    speeds = {name: statistics.median(one.cases_per_second) for name, one in results.items()}
+    ratios = [f"{speeds[system] / speeds[peer]:.1f}" if peer in speeds else "" for peer in PEERS]
+    speed = f"{speeds[system]:.3g} ({min(result.cases_per_second):.3g} to {max(result.cases_per_second):.3g})"
+    cells = [mode, system, speed, *ratios, f"{result.peak_bytes / 2**30:.1f}", f"{result.compile_seconds:.0f}"]
+    return "| " + " | ".join([*cells, f"{speeds[system] * result.flops_per_case / peak:.0%}"]) + " |"
 
 
 if __name__ == "__main__":

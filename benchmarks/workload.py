@@ -1,12 +1,21 @@
-"""The cases and questions that every system in the speed benchmark is given."""
+"""The cases and questions that the speed and memory benchmarks give every system."""
 
+import argparse
+import dataclasses
+import math
 import random
 from collections.abc import Sequence
 
 import numpy as np
 
+from benchmarks.random_bert import write_random_lawformer
+from benchmarks.random_model import SIZES, random_model
 from hrn_jax.cases.case import Case
 from hrn_jax.chain.readings import Reading
+from hrn_jax.config_files import load_config
+from hrn_jax.datasets.synthetic import synthetic_cases
+from hrn_jax.files import cache_dir
+from hrn_jax.formats.serial import write_cases
 from hrn_jax.models.hrn.examples import Examples
 from hrn_jax.models.hrn.flops import forward_flops
 from hrn_jax.models.hrn.spec import HrnSpec
@@ -14,6 +23,38 @@ from hrn_jax.nn.architecture import Architecture
 from hrn_jax.training.plan import Plan
 
 _CHARACTERS_READ = 3300  # About what 3 × 768 tokens hold.
+
+
+def add_cases_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--cases", help="a labelled case file; default: synthetic cases, of real lengths")
+
+
+def long_cases() -> str:
+    """A file of 200 seeded cases. Made-up words give their facts about the lengths of real ones, in tokens too."""
+    path, chance = cache_dir() / "long_cases.jsonl", random.Random(0)
+    characters = [chr(0x4E00 + index) for index in range(1500)]
+    words = ["".join(chance.choices(characters, k=chance.choice((1, 2, 2, 3)))) for _ in range(2200)]
+
+    def lengthened(case: Case) -> Case:
+        length, fact = min(chance.lognormvariate(math.log(1650), 1.3), 40_000), case.fact
+        while len(fact) < length:
+            fact += chance.choice(case.names) + "".join(chance.choices(words, k=20)) + "。"
+        return dataclasses.replace(case, fact=fact)
+
+    write_cases(path, map(lengthened, synthetic_cases(200, "speed")))
+    return str(path)
+
+
+def full_size_plan(name: str, cases: str | None) -> Plan:
+    """A shipped config on those cases. Its model serves only for compiling."""
+    cases = cases or long_cases()
+    config = load_config(name, [f"--config.data.train={cases}"])
+    if config.model.pretrained in SIZES:
+        config.model.pretrained = random_model(config.model.pretrained, cases, with_weights=False)
+    elif config.model.family == "lawformer":
+        write_random_lawformer(folder := cache_dir() / "random_models" / "lawformer")
+        config.model.pretrained = str(folder)
+    return Plan.make(name, config)
 
 
 def typical_sample(cases: Sequence[Case], count: int) -> list[Case]:
