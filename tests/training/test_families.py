@@ -19,8 +19,9 @@ from tests.tiny_bert import write_tiny_bert
 CASES = [case for case in synthetic_cases(60, "contract") if len(case.fact) < 140][:8]
 QUICK = ["train.dropout=0.05", "train.batch_size=16", "train.validate_every=1000", "train.log_every=1"]
 SIZES = ["model.classifier.max_tokens=128", "model.classifier.min_word_count=1", "train.max_steps=80"]
+SIZES += ["train.micro_batch_tokens=2048"]  # One length to compile.
 WORDS = [*SIZES, "model.classifier.embedding_size=16", "model.classifier.hidden_size=32", "train.learning_rate=1e-2"]
-CHAIN = ["model.scratch.width=32", "chain.paragraphs=1", "chain.paragraph_tokens=128", "train.learning_rate=3e-3"]
+CHAIN = ["model.scratch.width=32", "chain.paragraphs=1", "chain.paragraph_tokens=64", "train.learning_rate=3e-3"]
 FAMILIES = {
     "linear": [],
     **dict.fromkeys(
