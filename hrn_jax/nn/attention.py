@@ -51,7 +51,8 @@ def _plain(queries: Array, keys: Array, values: Array, bias: Array | None, lengt
 
 def _tiled(queries: Array, keys: Array, values: Array, bias: Array | None, lengths: Array) -> Array:
     padding = hide_padding(lengths, keys.shape[2])[:, None, :]
-    return tiled_attention(*(x.swapaxes(0, 1) for x in (queries, keys, values)), bias, padding).swapaxes(0, 1)
+    queries, keys, values = (x.swapaxes(0, 1) for x in (queries, keys, values))
+    return tiled_attention(queries, keys, values, bias, padding).swapaxes(0, 1)
 
 
 def _cudnn(queries: Array, keys: Array, values: Array, bias: Array | None, lengths: Array) -> Array:
