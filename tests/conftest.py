@@ -1,6 +1,8 @@
 """Settings that every test and every process that a test starts shares."""
 
 import atexit
+import gc
+import importlib.metadata
 import logging.handlers
 import os
 import shutil
@@ -17,6 +19,9 @@ if "PYTEST_XDIST_WORKER" not in os.environ:  # Workers inherit the cache, so eac
 if not os.environ.get("HRN_TEST_GPU"):
     os.environ["JAX_PLATFORMS"] = "cpu"
     os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # The models are tiny: compiling is all the cost.
+    if importlib.metadata.version("jaxlib").startswith("0.10."):  # XLA aborts at a flag that it does not know.
+        os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
+gc.set_threshold(50_000)  # Tracing makes many objects, and a worker's heap is large.
 
 pytest.register_assert_rewrite("tests.runs")
 

@@ -1,0 +1,13 @@
+"""Hides PyTorch from the commands that tests start: none may need it, and tensorboardX would spend a second on it."""
+
+import sys
+from importlib.machinery import PathFinder
+
+
+class WithoutTorch(PathFinder):
+    @classmethod
+    def find_spec(cls, name, path=None, target=None):
+        return None if name == "torch" else super().find_spec(name, path, target)
+
+
+sys.meta_path[sys.meta_path.index(PathFinder)] = WithoutTorch
