@@ -29,6 +29,8 @@ def fresh_weights(architecture: Architecture, seed: int, given: Mapping[str, Any
                 return np.zeros(shape)
             case ["embedding"]:
                 return random.normal(0, 0.1, shape)
+            case ["input_projection"]:  # BERT's rows are small before its norm, and mentions would drown them.
+                return random.normal(0, shape[0] ** -0.5 / given["embedding"].std(), shape)
             case ["head"]:
                 return random.normal(0, architecture.d_model**-0.5, shape)
             case [*_, "cross_attention", "output"]:
