@@ -10,6 +10,7 @@ from hrn_jax.models.hrn.examples import Sizes
 _MOST_READINGS = 32  # In a micro-batch. More would mostly be padding.
 _ROW_TOKENS = 128  # Worth a pass over the decoder's weights. A narrow model gets less, or attention would dominate.
 _GROWTH = 4
+_SHAPE_WORTH = 0.04  # The share of all tokens that a shape must save to be compiled.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -67,7 +68,7 @@ class BatchPlanner:
         )
 
     def _micro_batches(self, tokens: int) -> tuple[tuple[Shape, int], ...]:
-        shapes = choose_shapes(self.sizes.shapes, worth=0.04 if self.on_cpu else 0.15)
+        shapes = choose_shapes(self.sizes.shapes, worth=_SHAPE_WORTH)
         counts = collections.Counter[Shape]()
         for shape, count in self.sizes.shapes.items():
             counts[smallest_holding(shape, shapes)] += count
