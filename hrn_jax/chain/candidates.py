@@ -7,7 +7,7 @@ import collections
 import dataclasses
 import functools
 import math
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -38,11 +38,16 @@ class Candidates:
         """The kind that the decision goes by. Articles follow from charges."""
         return self.kinds[-1]
 
-    def pooled(self, probabilities: np.ndarray, other: Mapping[Hashable, float], weight: float) -> np.ndarray:
-        """A weighted geometric mean with another model's log-probabilities for the scored kind's answers."""
-        answers, answer_of = self._answers[self.scored_kind]
+    def aligned(self, answers: Sequence[Hashable], scores: np.ndarray) -> np.ndarray:
+        """Another model's log-probabilities [defendants, its answers], in the order of the scored kind's answers."""
+        column_of = {answer: column for column, answer in enumerate(answers)}
+        columns = np.array([column_of.get(answer, -1) for answer in self._answers[self.scored_kind][0]])
+        return np.where(columns >= 0, scores[:, columns].astype(np.float64), math.log(_TINY))
+
+    def pooled(self, probabilities: np.ndarray, theirs: np.ndarray, weight: float) -> np.ndarray:
+        """A weighted geometric mean with one row of `aligned`."""
+        _, answer_of = self._answers[self.scored_kind]
         totals = np.bincount(answer_of, probabilities) + _TINY
-        theirs = np.array([other.get(answer, math.log(_TINY)) for answer in answers])
         shares = normalized((1 - weight) * np.log(totals) + weight * theirs)
         return probabilities * (shares / totals)[answer_of]
 

@@ -1,7 +1,7 @@
 """Answers a question by probability: each of its decisions in turn, given those before it."""
 
 import itertools
-from collections.abc import Generator, Hashable, Mapping
+from collections.abc import Generator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +12,8 @@ from hrn_jax.chain.questions import Question
 from hrn_jax.chain.search import Search, Tree, Trie
 from hrn_jax.chain.tasks import Chain, Task
 
-# Another model's view of one defendant: by label kind, the log-probability of each set or term class.
-Opinion = Mapping[str, Mapping[Hashable, float]]
+# Another model's view of one defendant: by decision, a row of `Candidates.aligned`.
+Opinion = Mapping[str, np.ndarray]
 _PRIOR_FROM_COUNTS = 0.02  # So that an opinion rules nothing out.
 
 
@@ -42,9 +42,7 @@ class Decider:
 
     def pooled(self, decision: str, probabilities: np.ndarray, opinion: Opinion | None) -> np.ndarray:
         candidates = self.candidates[decision]
-        return (
-            candidates.pooled(probabilities, opinion[candidates.scored_kind], self.weight) if opinion else probabilities
-        )
+        return candidates.pooled(probabilities, opinion[decision], self.weight) if opinion else probabilities
 
     def deliberate(self, question: Question, opinion: Opinion | None) -> Generator[Tree, np.ndarray, list[Weighed]]:
         """Yields trees, and must be sent the logits at the tokens that each asks for."""
@@ -64,7 +62,7 @@ class Decider:
         shares = np.array(candidates.counts) / sum(candidates.counts)
         if not opinion:
             return shares
-        theirs = candidates.pooled(shares, opinion[candidates.scored_kind], 1.0)
+        theirs = candidates.pooled(shares, opinion[decision], 1.0)
         return _PRIOR_FROM_COUNTS * shares + (1 - _PRIOR_FROM_COUNTS) * theirs
 
     def _steps_of(self, task: Task, answers: AnswerFormat) -> list[tuple[str, tuple[str, ...], Trie]]:

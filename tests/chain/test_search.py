@@ -103,8 +103,9 @@ def test_pooling_is_a_weighted_geometric_mean_over_the_scored_answers(weight, se
     rows = ((("1",), ("甲",)), (("2",), ("甲",)), (("3",), ("乙",)))
     random = np.random.default_rng(seed)
     ours, theirs = random.dirichlet(np.ones(3)), random.dirichlet(np.ones(2))
-    opinion = {("甲",): math.log(theirs[0]), ("乙",): math.log(theirs[1])}
-    pooled = Candidates(("articles", "charges"), rows, (1, 1, 1)).pooled(ours, opinion, weight)
+    candidates = Candidates(("articles", "charges"), rows, (1, 1, 1))
+    (opinion,) = candidates.aligned([("乙",), ("丙",), ("甲",)], np.log([[theirs[1], 0.5, theirs[0]]]))
+    pooled = candidates.pooled(ours, opinion, weight)
     expected = np.array([ours[:2].sum(), ours[2]]) ** (1 - weight) * theirs**weight
     np.testing.assert_allclose([pooled[:2].sum(), pooled[2]], expected / expected.sum())
     assert pooled[0] / pooled[1] == pytest.approx(ours[0] / ours[1])

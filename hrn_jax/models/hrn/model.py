@@ -21,7 +21,7 @@ class HrnModel:
     def __init__(self, spec: "HrnSpec", params: Params, execution: Execution) -> None:
         self.spec, self.generator = spec, local_generator(spec, execution)
         self.loaded = self.generator.load(spec.network_params(params))
-        self._ngrams = NgramPath(spec.ngrams, params) if spec.ngrams else None
+        self._ngrams = NgramPath(spec.ngrams, params, spec.candidates) if spec.ngrams else None
 
     def predict(self, cases: Sequence[Case], *, explain: bool, gold_first_level: bool) -> list[Prediction]:
         states = self._start(cases, gold_first_level)

@@ -1,11 +1,12 @@
 """The sparse path into an answer's score: the `linear` model, fitted once and kept among HRN's frozen weights."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
 
 from hrn_jax.cases.case import Case
+from hrn_jax.chain.candidates import Candidates
 from hrn_jax.chain.deliberation import Opinion
 from hrn_jax.console import log
 from hrn_jax.datasets.corpus import Corpus
@@ -33,7 +34,8 @@ def fit_ngrams(outline: Outline, corpus: Corpus) -> HostParams:
 class NgramPath:
     """Gives a second opinion on each defendant."""
 
-    def __init__(self, outline: Outline, params: Params) -> None:
+    def __init__(self, outline: Outline, params: Params, candidates: Mapping[str, Candidates]) -> None:
+        self._candidates = candidates
         self._scorer = Scorer(outline, {name: params[_PREFIX + name] for name in outline.param_shapes()})
         # As `Candidates` writes them: a class, or labels in sorted order.
         self._answers: dict[str, list[Any]] = {
@@ -48,9 +50,11 @@ class NgramPath:
             return opinions
         named = [cases[case].defendants[index] for case, index in zip(reading.cases, reading.defendants, strict=True)]
         given = self._scorer.circumstances_of([one.judgment for one in named]) if gold_first_level else None
-        scores = {kind: self._scorer.log_probabilities(reading, kind, given).tolist() for kind in self._answers}
+        scores = {}
+        for decision, candidates in self._candidates.items():
+            kind = candidates.scored_kind
+            theirs = self._scorer.log_probabilities(reading, kind, given)
+            scores[decision] = candidates.aligned(self._answers[kind], theirs)
         for row, (case, defendant) in enumerate(zip(reading.cases, named, strict=True)):
-            opinions[case][defendant.name] = {
-                kind: dict(zip(answers, scores[kind][row], strict=True)) for kind, answers in self._answers.items()
-            }
+            opinions[case][defendant.name] = {decision: rows[row] for decision, rows in scores.items()}
         return opinions
