@@ -18,6 +18,7 @@ from hrn_jax.inference.saved_model import SavedModel
 from hrn_jax.models.families import make_learner
 from hrn_jax.models.hrn.pretrained import read_weights
 from tests.runs import ROOT, SAMPLES, TINY, latest, metrics, tiny_plan, training
+from tests.tiny_bert import write_tiny_bert
 
 CASES = SAMPLES / "multiljp.jsonl"
 
@@ -150,3 +151,8 @@ def test_the_manuals_example_changes_a_prompt_and_adds_a_fifth_task(tmp_path):
         "backward",
         "charges_first",
     ]
+
+
+def test_a_berts_small_embeddings_reach_the_new_decoder_at_unit_scale(tmp_path):
+    params = network_params(tiny_plan(f"model.pretrained={write_tiny_bert(tmp_path / 'bert', std=0.03)}"))
+    assert np.std(params["embedding"] @ params["input_projection"]) == pytest.approx(1, abs=0.2)
