@@ -12,7 +12,7 @@ import numpy as np
 from hrn_jax.inference.saved_model import SavedModel
 from hrn_jax.storage.checkpoints import restore_newest
 from hrn_jax.storage.log_file import read_log
-from hrn_jax.storage.trained import FROZEN
+from hrn_jax.storage.trained import without_frozen
 from hrn_jax.storage.workdir import Workdir
 
 # Saves after every other step, so that many kills land in one.
@@ -62,8 +62,7 @@ def _start_and_kill(workdir: Workdir, steps: int, chance: random.Random) -> bool
 
 def _outcome(workdir: Workdir) -> dict[str, object]:
     best = SavedModel.open(workdir.path)
-    trained = {name: array for name, array in best.params.items() if not name.startswith(FROZEN)}
-    last = restore_newest(workdir.checkpoints, {"weights": trained})
+    last = restore_newest(workdir.checkpoints, {"weights": without_frozen(best.params)})
     assert last
     return {
         "last": {name: np.asarray(array) for name, array in last.parts["weights"].items()},

@@ -17,6 +17,7 @@ from hrn_jax.models.families import load_spec
 from hrn_jax.models.hrn.fusion import param_shapes
 from hrn_jax.storage.checkpoints import restore_newest
 from hrn_jax.storage.log_file import read_log
+from hrn_jax.storage.trained import without_frozen
 from hrn_jax.storage.workdir import Workdir
 from hrn_jax.training.plan import Plan
 
@@ -94,7 +95,7 @@ def losses(workdir):
 def latest(workdir, folder="checkpoints", part="weights"):
     """The step and arrays of the newest checkpoint, on this process's one device."""
     workdir = Workdir(workdir)
-    changing = {name: leaf for name, leaf in load_spec(workdir.path).param_shapes().items() if "frozen." not in name}
+    changing = without_frozen(load_spec(workdir.path).param_shapes())
     checkpoint = restore_newest(workdir.path / folder, {part: sharded_shapes(changing, make_mesh(jax.devices()))})
     return checkpoint.step, jax.device_get(checkpoint.parts[part])
 

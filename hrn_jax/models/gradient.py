@@ -21,7 +21,7 @@ from hrn_jax.models.optimizer import AdamW, rates_at
 from hrn_jax.models.sampler import Sampler
 from hrn_jax.models.seam import ModelSpec, TrainState, Update
 from hrn_jax.models.step import TrainStep
-from hrn_jax.storage.trained import FROZEN
+from hrn_jax.storage.trained import FROZEN, without_frozen
 from hrn_jax.storage.weight_files import HostParams
 
 USABLE_SHARE = 0.9  # Of a device's memory. The rest is for kernels' workspace and fragmentation.
@@ -56,7 +56,7 @@ class GradientLearner:
         return self.sampler.validates_after(step)
 
     def state_shapes(self, mesh: Mesh | AbstractMesh | None = None) -> TrainState:
-        trained = {name: leaf for name, leaf in self.spec.param_shapes().items() if not name.startswith(FROZEN)}
+        trained = without_frozen(self.spec.param_shapes())
         return sharded_shapes(jax.eval_shape(self.optimizer.start, trained), mesh or make_mesh(jax.devices()))
 
     def first_state(self) -> TrainState:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -31,6 +31,11 @@ def read_trained(folder: Path, shapes: Shapes) -> Trained:
     """From a work directory: the best validated checkpoint, else the latest."""
     is_export = (folder / WEIGHTS_FILE).exists() or (folder / NOTES_FILE).exists()
     return _read_export(folder, shapes) if is_export else _read_workdir(Workdir(folder), shapes)
+
+
+def without_frozen(tree: Mapping[str, Any]) -> dict[str, Any]:
+    """Of weights or their shapes, those that a checkpoint holds."""
+    return {name: leaf for name, leaf in tree.items() if not name.startswith(FROZEN)}
 
 
 def read_frozen(workdir: Workdir, shapes: Shapes) -> dict[str, Any]:
@@ -71,7 +76,7 @@ def _read_export(folder: Path, shapes: Shapes) -> Trained:
 def _read_workdir(workdir: Workdir, shapes: Shapes) -> Trained:
     from hrn_jax.storage.checkpoints import restore_newest
 
-    changing = {name: leaf for name, leaf in shapes.items() if not name.startswith(FROZEN)}
+    changing = without_frozen(shapes)
     parts = {"weights": sharded_shapes(changing, make_mesh(jax.devices()))}
     checkpoint = restore_newest(workdir.best, parts) or restore_newest(workdir.checkpoints, parts)
     if not checkpoint:
