@@ -33,6 +33,10 @@ class Candidates:
     def fields(self, row: int) -> dict[str, Any]:
         return dict(zip(self.kinds, self.rows[row], strict=True))
 
+    @functools.cached_property
+    def shares(self) -> np.ndarray:
+        return np.array(self.counts) / sum(self.counts)
+
     @property
     def scored_kind(self) -> str:
         """The kind that the decision goes by. Articles follow from charges."""
@@ -66,8 +70,9 @@ class Candidates:
         found = {}
         for kind, (answers, answer_of) in self._answers.items():
             totals, chosen = np.bincount(answer_of, probabilities), answer_of[best]
-            others = [index for index in np.argsort(-totals)[:_MOST_ALTERNATIVES] if index != chosen]
-            found[kind] = tuple(Alternative(answers[i], min(totals[i], totals[chosen], 1.0)) for i in (chosen, *others))
+            order = [chosen, *(index for index in np.argsort(-totals)[:_MOST_ALTERNATIVES].tolist() if index != chosen)]
+            shares = np.minimum(totals[order], min(totals[chosen], 1.0)).tolist()
+            found[kind] = tuple(Alternative(answers[index], share) for index, share in zip(order, shares, strict=True))
         return found
 
     def chance_right(self, probabilities: np.ndarray, best: int) -> float:

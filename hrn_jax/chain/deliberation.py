@@ -59,7 +59,7 @@ class Decider:
 
     def _prior(self, decision: str, opinion: Opinion | None) -> np.ndarray:
         candidates = self.candidates[decision]
-        shares = np.array(candidates.counts) / sum(candidates.counts)
+        shares = candidates.shares
         if not opinion:
             return shares
         theirs = candidates.pooled(shares, opinion[decision], 1.0)

@@ -35,7 +35,7 @@ class Trie:
     def __init__(self, spellings: Sequence[Tokens]) -> None:
         self.spellings = spellings
         self.paths: list[Tokens] = []  # Of each fork: the tokens that lead to it.
-        self.branches: list[slice] = []  # Of each fork.
+        self.branches: list[np.ndarray] = []  # Of each fork.
         self._tokens: list[int] = []
         to_forks: list[list[int]] = []
         to_candidates: list[list[int]] = [[] for _ in spellings]
@@ -52,9 +52,11 @@ class Trie:
                 waiting.append((list(group), [*taken, len(self._tokens)]))
                 self._tokens.append(token)
             self.paths.append(first[:depth])
-            self.branches.append(slice(start, len(self._tokens)))
+            self.branches.append(np.arange(start, len(self._tokens)))
             to_forks.append(taken)
+        self.nodes = [{path[:length] for length in range(1, len(path) + 1)} for path in self.paths]  # On each path.
         self.tokens = np.array(self._tokens, int)  # That start each branch.
+        self.forks = np.repeat(np.arange(len(self.paths)), list(map(len, self.branches)))  # That each branch leaves.
         self.to_forks = _incidence(to_forks, len(self.tokens))  # [forks, branches] on the way to each
         self.to_candidates = _incidence(to_candidates, len(self.tokens))
         self.through_branches = self.to_candidates.T.tocsr()
@@ -66,9 +68,7 @@ class Search:
     def __init__(self, trie: Trie, prior: np.ndarray, head_tokens: np.ndarray) -> None:
         self.trie, self.prior, self.head_tokens = trie, prior, head_tokens
         self._of_branches = trie.through_branches @ prior
-        self._of_forks = (
-            np.add.reduceat(self._of_branches, [b.start for b in trie.branches]) if trie.paths else prior[:0]
-        )
+        self._of_forks = np.bincount(trie.forks, self._of_branches)
         self._corrections = np.zeros(len(trie.tokens))  # The log of the model's share of a branch over the prior's.
         self._is_scored, self._passes = np.zeros(len(trie.paths), bool), 0
         self._asked: list[int] = []
@@ -83,9 +83,8 @@ class Search:
             return None
         nodes: set[Tokens] = set()
         self._asked, self._passes = [], self._passes + 1
-        for fork in np.argsort(-reached, kind="stable")[:TREE_TOKENS]:
-            path = self.trie.paths[fork]
-            grown = nodes | {path[:length] for length in range(1, len(path) + 1)}
+        for fork in np.argsort(-reached, kind="stable")[:TREE_TOKENS].tolist():
+            grown = nodes | self.trie.nodes[fork]
             if self._asked and (len(grown) > TREE_TOKENS or reached[fork] < _WORTH_SCORING):
                 break
             nodes = grown
@@ -94,23 +93,26 @@ class Search:
 
     def update(self, logits: np.ndarray) -> None:
         """With the logits [asked, head] for the last tree. Each fork's branches share all of its probability."""
-        for fork, scores in zip(self._asked, np.nan_to_num(logits), strict=True):
-            branches = self.trie.branches[fork]
-            tokens, before = self.trie.tokens[branches], self._of_branches[branches] / self._of_forks[fork]
-            rows = np.minimum(np.searchsorted(self.head_tokens, tokens), len(self.head_tokens) - 1)
-            said = self.head_tokens[rows] == tokens  # The model never says "missing", so that keeps its share.
-            after = scores[rows[said]] - np.logaddexp.reduce(scores[rows[said]]) + np.log(before[said].sum())
-            self._corrections[branches][said] = after - np.log(before[said])
-            self._is_scored[fork] = True
+        branches = np.concatenate([self.trie.branches[fork] for fork in self._asked])
+        forks = np.repeat(np.arange(len(logits)), [len(self.trie.branches[fork]) for fork in self._asked])
+        tokens = self.trie.tokens[branches]
+        rows = np.minimum(np.searchsorted(self.head_tokens, tokens), len(self.head_tokens) - 1)
+        said = self.head_tokens[rows] == tokens  # The model never says "missing", so that keeps its share.
+        branches, forks, rows = branches[said], forks[said], rows[said]
+        scores, totals = np.nan_to_num(logits[forks, rows]).astype(np.float64), np.full(len(logits), -np.inf)
+        np.logaddexp.at(totals, forks, scores)
+        priors = self._of_branches[branches]
+        self._corrections[branches] = scores - totals[forks] - np.log(priors / np.bincount(forks, priors)[forks])
+        self._is_scored[self._asked] = True
 
 
 def _tree(prefix: Tokens, nodes: list[Tokens], asked: list[Tokens], weights: np.ndarray) -> Tree:
     size = len(prefix) + len(nodes)
     places = {node: place for place, node in enumerate([(), *nodes], len(prefix) - 1)}
-    ends = [size] * size
-    for node in nodes:  # Each is the last descendant so far of all that lead to it.
-        for length in range(1, len(node) + 1):
-            ends[places[node[:length]]] = places[node] + 1
+    ends = [*[size] * len(prefix), *range(len(prefix) + 1, size + 1)]
+    for node in reversed(nodes):  # So that its own end is known by the time that it extends its parent's.
+        parent = places[node[:-1]]
+        ends[parent] = max(ends[parent], ends[places[node]])
     return Tree(
         tokens=[*prefix, *(node[-1] for node in nodes)],
         positions=[*range(len(prefix)), *(len(prefix) - 1 + len(node) for node in nodes)],

@@ -61,6 +61,18 @@ class DecoderLayer(nnx.Module):
         x, weights = self._consult_source(x, source, padding, dropout, dtype)
         return x, own, weights
 
+    def at_places(
+        self, x: Array, places: Array, bias: Array, source: KeysAndValues, padding: Array, dtype: str
+    ) -> tuple[Array, Array]:
+        """A call's output and cross-attention at `places` [B, P] alone. The other tokens give only keys and values."""
+        normed = self.attention.norm(x, dtype)
+        keys, values = self.attention.keys_and_values(normed, no_dropout())
+        rows = jnp.arange(len(x))[:, None]
+        bias = bias.swapaxes(1, 2)[rows, places].swapaxes(1, 2)  # [B, N, P, T]
+        attended = attend(self.attention.queries(normed[rows, places]), keys, values, bias)
+        x = x[rows, places] + self.attention.merge_heads(attended)
+        return self._consult_source(x, source, padding, no_dropout(), dtype)
+
     def step(
         self, x: Array, positions: Array, cache: KeysAndValues, bias: Array, source: KeysAndValues, padding: Array
     ) -> tuple[Array, KeysAndValues, Array]:

@@ -37,6 +37,7 @@ class ProbabilityAnswerer:
         self.spec = spec
         answer, prompt = 1 + spec.decider.longest_answer + TREE_TOKENS, longest_prompt(spec, tasks)
         self.usual, self._longest = round_up(answer + min(PROMPT_TOKENS, prompt), 16), answer + prompt
+        self._most_asked = max(self.usual // 2, TREE_TOKENS)  # About half of the tokens only lead to a fork.
 
     def answer(self, batch: EncodedBatch, asked: Sequence[Asked]) -> None:
         waiting = [self._begin(batch, one) for one in asked]
@@ -46,7 +47,7 @@ class ProbabilityAnswerer:
                 if _tokens([one]) > self.usual:
                     size = next(size for size in self._larger() if size >= _tokens([one]))
                     self._score(batch, batch.only(one.asked.row), [[one]], size)
-                elif _tokens([*rows[one.asked.row], one]) <= self.usual:
+                elif self._fit_in_a_row([*rows[one.asked.row], one]):
                     rows[one.asked.row].append(one)
             if any(rows):
                 self._score(batch, batch, rows, self.usual)
@@ -66,14 +67,18 @@ class ProbabilityAnswerer:
         self._advance(batch, deliberation := _Deliberation(asked, steps), None)
         return deliberation
 
+    def _fit_in_a_row(self, row: Sequence[_Deliberation]) -> bool:
+        return _tokens(row) <= self.usual and _forks(row) <= self._most_asked
+
     def _trees(self, rows: Sequence[Sequence[_Deliberation]], readings: int, size: int) -> Trees:
-        arrays: Any = np.zeros((len(Trees._fields), readings, size), np.int32)
-        trees: Any = Trees(*arrays)
+        widths = (self._most_asked if field == "asked" else size for field in Trees._fields)
+        trees: Any = Trees._make(np.zeros((readings, width), np.int32) for width in widths)
         trees.ends[:] = np.arange(1, size + 1)  # Padding sees only itself.
-        for row, one, tree, start in _packed(rows):
+        for row, one, tree, start, forks in _packed(rows):
             places = row, slice(start, start + len(tree.tokens))
             trees.tokens[places], trees.positions[places] = tree.tokens, tree.positions
             trees.ends[places], trees.subjects[places] = np.add(tree.ends, start), one.asked.question.subject
+            trees.asked[row, forks] = np.add(tree.asked, start)
         return trees
 
     def _larger(self) -> Iterator[int]:
@@ -85,11 +90,10 @@ class ProbabilityAnswerer:
         """`rows` are those of `part`, which is the batch or one reading of it."""
         logits, attention = score_step(part.target, part.loaded, part.encoded, self._trees(rows, part.size, size))
         logits, attention = jax.device_get((logits, attention if batch.explain else None))
-        for row, one, tree, start in list(_packed(rows)):
-            asked = np.add(tree.asked, start)
+        for row, one, tree, _, forks in list(_packed(rows)):
             if batch.explain:
-                one.attention += tree.weights @ attention[row, asked]
-            self._advance(batch, one, logits[row, asked].astype(np.float64))
+                one.attention += tree.weights @ attention[row, forks]
+            self._advance(batch, one, logits[row, forks])
 
     def _advance(self, batch: EncodedBatch, one: _Deliberation, logits: np.ndarray | None) -> None:
         try:
@@ -105,9 +109,14 @@ def _tokens(row: Sequence[_Deliberation]) -> int:
     return sum(len(one.tree.tokens) for one in row if one.tree)
 
 
-def _packed(rows: Sequence[Sequence[_Deliberation]]) -> Iterator[tuple[int, _Deliberation, Tree, int]]:
-    """Each tree with its row and the place at which it starts."""
+def _forks(row: Sequence[_Deliberation]) -> int:
+    return sum(len(one.tree.asked) for one in row if one.tree)
+
+
+def _packed(rows: Sequence[Sequence[_Deliberation]]) -> Iterator[tuple[int, _Deliberation, Tree, int, slice]]:
+    """Each tree with its row, the place at which its tokens start, and its part of the row's `asked`."""
     for row, waiting in enumerate(rows):
         for place, one in enumerate(waiting):
             assert one.tree
-            yield row, one, one.tree, _tokens(waiting[:place])
+            forks = slice(_forks(waiting[:place]), _forks(waiting[: place + 1]))
+            yield row, one, one.tree, _tokens(waiting[:place]), forks

@@ -118,17 +118,25 @@ class DeliberatingChainState(ChainState):
     ) -> None:
         super().__init__(case, prompt_builder, gold_first_level=gold_first_level)
         self.decider, self._opinions = decider, opinions
+        self._taken: dict[tuple[int, str], tuple[np.ndarray, int]] = {}
 
     def opinion(self, subject: int) -> Opinion | None:
         return self._opinions.get(self._names[subject])
 
+    def record(self, question: Question, answer: Answer) -> None:
+        super().record(question, answer)
+        subject = question.subject
+        weighed = [one for _, earlier in self._answered(subject) for one in earlier.weighed]
+        for decision in (one.decision for one in answer.weighed):
+            views = [np.log(one.probabilities + _TINY) for one in weighed if one.decision == decision]
+            probabilities = self.decider.pooled(decision, normalized(sum(views) / len(views)), self.opinion(subject))
+            self._taken[subject, decision] = probabilities, self.decider.candidates[decision].best(probabilities)
+
     def _decided(self, subject: int) -> Iterator[tuple[Candidates, np.ndarray, int]]:
         """Each decision that some task has taken so far, with its probabilities and the best candidate."""
-        weighed = [one for _, answer in self._answered(subject) for one in answer.weighed]
         for decision, candidates in self.decider.candidates.items():
-            if views := [np.log(one.probabilities + _TINY) for one in weighed if one.decision == decision]:
-                probabilities = self.decider.pooled(decision, normalized(np.mean(views, axis=0)), self.opinion(subject))
-                yield candidates, probabilities, candidates.best(probabilities)
+            if taken := self._taken.get((subject, decision)):
+                yield candidates, *taken
 
     def _known(self, subject: int) -> dict[str, Any]:
         if subject == WHOLE_CASE:

@@ -12,18 +12,19 @@ from hrn_jax.nn.t5 import DecoderLayer
 
 
 class Trees(NamedTuple):
-    """For each reading, some of `search.Tree` packed end to end. Each array is [B, T]."""
+    """For each reading, some of `search.Tree` packed end to end."""
 
-    tokens: Array
+    tokens: Array  # [B, T], like the next three.
     positions: Array
     ends: Array  # Where in the row each token's descendants end.
     subjects: Array
+    asked: Array  # [B, A]: where in the row the next token's logits are wanted.
 
 
 def score_trees(
     model: FusionInDecoder, layers: list[DecoderLayer], encoded: EncoderOutputs, trees: Trees, pieces: Array
 ) -> tuple[Array, Array]:
-    """The logits [B, T, pieces] after each token, and its cross-attention [B, T, S]."""
+    """The logits [B, A, pieces] after each token asked for, and its cross-attention [B, A, S]."""
     size = trees.tokens.shape[1]
     places = jnp.arange(size)
     sees = (places <= places[:, None]) & (places[:, None] < trees.ends[:, None, :])  # [B, queries, keys]
@@ -31,8 +32,11 @@ def score_trees(
     by_distance = model.decoder.relative_bias(size)[:, :, 0]  # [N, T]
     bias = jnp.where(sees[:, None], by_distance[:, distances].swapaxes(0, 1), MASK_VALUE)
     x, attention = model.embed_for_decoder(trees.tokens, trees.subjects, encoded), jnp.zeros(())
-    for layer, source in zip(layers, encoded.cross_kv, strict=True):
+    *earlier, last = layers
+    for layer, source in zip(earlier, encoded.cross_kv[:-1], strict=True):
         x, _, weights = layer(x, bias, source, encoded.padding, no_dropout(), model.execution.dtype)
-        attention += weights
+        attention += jnp.take_along_axis(weights, trees.asked[..., None], axis=1)
+    x, weights = last.at_places(x, trees.asked, bias, encoded.cross_kv[-1], encoded.padding, model.execution.dtype)
+    attention += weights
     head = model.head[...]
     return model.decoder.norm(x, "float32") @ (head[pieces] if len(head) > len(pieces) else head).T, attention
