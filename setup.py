@@ -6,7 +6,7 @@ from setuptools import find_packages, setup
 
 setup(
     name="hrn_jax",
-    version="0.2.0",
+    version="0.3.0",
     description="Multi-defendant legal judgment prediction by hierarchical reasoning, in JAX",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",

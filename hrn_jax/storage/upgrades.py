@@ -7,7 +7,7 @@ A new setting needs a line here too, with the value that gives what earlier rele
 from collections.abc import Callable
 from typing import Any
 
-FORMAT_VERSION = 2  # Of work directories and exported models.
+FORMAT_VERSION = 3  # Of work directories and exported models.
 Json = dict[str, Any]
 
 _ARCHITECTURE_NAMES = {
@@ -28,7 +28,8 @@ _ARCHITECTURE_NAMES = {
 def upgraded(name: str, saved: Json) -> Json:
     """`name` is the file's. A checkpoint's notes go as "notes"; those of format 1 carry no version."""
     for version in range(saved.get("format_version", 1), FORMAT_VERSION):
-        saved = _STEPS[version][name](saved)
+        if step := _STEPS[version].get(name):
+            saved = step(saved)
     return saved | {"format_version": FORMAT_VERSION}
 
 
@@ -75,11 +76,17 @@ def _export_notes_from_1(notes: Json) -> Json:
     return _notes_from_1(notes) | {"checksums": {}}
 
 
+def _model_from_2(model: Json) -> Json:
+    # `linear` and HRN's n-gram path each hold an outline. Its weights are for the statistics before the dates.
+    return model | {key: model[key] | {"statistics": 57} for key in ("outline", "ngrams") if model.get(key)}
+
+
 _STEPS: dict[int, dict[str, Callable[[Json], Json]]] = {
     1: {
         "run.json": _run_from_1,
         "model.json": _model_from_1,
         "training.json": _export_notes_from_1,
         "notes": _notes_from_1,
-    }
+    },
+    2: {"model.json": _model_from_2},
 }

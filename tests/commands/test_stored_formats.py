@@ -5,10 +5,12 @@ import json
 import shutil
 
 import pytest
+from safetensors.numpy import load_file
 
 from hrn_jax import predict, train
 from hrn_jax.config import Config
 from hrn_jax.errors import UserError
+from hrn_jax.models.linear.outline import Outline
 from hrn_jax.storage.upgrades import FORMAT_VERSION, upgraded
 from hrn_jax.storage.workdir import Workdir
 from tests.runs import ROOT, metrics, training
@@ -51,6 +53,14 @@ def keys(tree):
 
 def test_a_stored_config_is_read_with_exactly_todays_keys(stored):
     assert keys(Workdir("run").read_run()["config"]) == keys(dataclasses.asdict(Config()))
+
+
+def test_a_linear_model_of_format_2_keeps_the_shapes_of_its_weights():
+    export = ROOT / "tests/fixtures/format-2/export"  # Its n-gram path is such a model.
+    saved = {"format_version": 2, "outline": json.loads((export / "model.json").read_bytes())["ngrams"]}
+    shapes = Outline.from_json(upgraded("model.json", saved)["outline"]).param_shapes()
+    weights = load_file(export / "weights.safetensors")
+    assert all(weights[f"frozen.linear.{name}"].shape == shape for name, (shape, _) in shapes.items())
 
 
 def test_a_model_of_format_1_in_the_papers_layout_stays_unmarked():

@@ -30,7 +30,9 @@ both_readings = pytest.mark.parametrize("reading", ["once", "per_question", "onc
 @functools.cache
 def predictor(reading):
     reading, _, decision = reading.partition(" by ")
-    spec = tiny_plan(f"chain.reading={reading}", f"chain.decision={decision or 'greedy'}", "chain.ngram_weight=0").spec
+    layers = f"model.scratch.decoder_layers={2 if decision else 1}"  # Trees go through the last layer differently.
+    settings = f"chain.reading={reading}", f"chain.decision={decision or 'greedy'}", "chain.ngram_weight=0", layers
+    spec = tiny_plan(*settings).spec
     return Predictor(spec, random_weights(spec.architecture, scale=0.5), "auto")
 
 

@@ -68,3 +68,28 @@ def test_a_defendant_gets_their_own_and_the_shared_sentences():
 def test_quantities_count_by_their_size(one, same, other):
     texts = [views(f"王某取得{quantity}", "王某").texts for quantity in (one, same, other)]
     assert texts[0] == texts[1] != texts[2]
+
+
+@pytest.mark.parametrize(
+    ("record", "was_in_prison", "lately", "until_lately"),
+    [
+        ("", False, False, False),
+        ("王某因犯盗窃罪于2012年被判处有期徒刑一年，2013年5月刑满释放。", True, True, True),
+        ("王某因犯盗窃罪于２０１２年被判处有期徒刑一年。", True, True, False),
+        ("王某因犯抢劫罪于2001年被判处有期徒刑十年，2011年释放。", True, True, True),
+        ("王某因犯抢劫罪于2001年被判处有期徒刑十年，2010年释放。", True, False, False),
+        ("王某因犯盗窃罪于2017年被判处有期徒刑一年。", True, False, False),  # After the offence.
+        ("王某因犯盗窃罪于2014年被判处拘役三个月，2014年释放。", False, False, False),
+        ("王某因犯盗窃罪于2014年被判处有期徒刑一年，缓刑一年。", False, False, False),
+        ("王某因犯盗窃罪于2014年被撤销缓刑，判处有期徒刑一年。", True, True, False),
+        ("王某无前科，李某因犯盗窃罪于2014年被判处有期徒刑一年。", False, False, False),
+    ],
+)
+def test_a_record_counts_within_five_years_of_the_offence(record, was_in_prison, lately, until_lately):
+    found = views(f"2016年3月，王某、李某窃取电缆。{record}", "王某", "李某")
+    assert found.statistics[0, -3:].tolist() == [was_in_prison, lately, until_lately]
+
+
+@pytest.mark.parametrize(("fact", "is_early"), [("2010年", True), ("2009年至2011年", False), ("去年", False)])
+def test_a_case_is_early_if_all_of_it_came_before_confession_was_a_circumstance(fact, is_early):
+    assert views(f"{fact}，王某窃取电缆。王某2003年曾因盗窃被判处拘役。", "王某").statistics[0, -4] == is_early

@@ -10,6 +10,7 @@ import pytest
 from hrn_jax.models.hrn.decoding import IncrementalDecoder, by_layer, decoder_layers
 from hrn_jax.models.hrn.fusion import assemble
 from hrn_jax.models.hrn.initialization import completed
+from hrn_jax.models.hrn.trees import Trees, score_trees
 from hrn_jax.nn import attention
 from hrn_jax.nn.architecture import Architecture, Execution
 from hrn_jax.nn.dropout import Dropout, no_dropout
@@ -60,6 +61,28 @@ def test_stepwise_logits_after_prompts_of_unequal_length_equal_teacher_forced_lo
     for (reading, place), end in np.ndenumerate(ends):
         expected = logits(pairs[:, place])[reading, end : end + 12]
         np.testing.assert_allclose(found[:, reading, place], expected, atol=2e-5)
+
+
+def test_a_tree_with_one_branch_gives_the_stepwise_logits_and_attention_where_it_is_asked():
+    asked, places = np.array([[19, 0, 7], [3, 3, 12]]), np.tile(np.arange(20), (2, 1))
+
+    @jax.jit
+    def both(weights):
+        model = assemble(SIZES, Execution(), weights)
+        encoded = by_layer(model.encode(jnp.asarray(PARAGRAPHS), jnp.asarray(LENGTHS), no_dropout()))
+        trees = Trees(*map(jnp.asarray, (TOKENS, places, np.full_like(TOKENS, 20), SUBJECTS, asked)))
+        decoder = IncrementalDecoder(model, decoder_layers(model), encoded, jnp.asarray(SUBJECTS[:, :1]), 20)
+
+        def step(caches, inputs):
+            scores, caches, attended = decoder(*inputs, caches)
+            return caches, (scores, attended)
+
+        caches = decoder.prefill(jnp.asarray(TOKENS[:, None, :1]), 1)
+        stepwise = jax.lax.scan(step, caches, (TOKENS.T[..., None], places.T[..., None]))[1]
+        return score_trees(model, decoder_layers(model), encoded, trees, jnp.arange(SIZES.output_size)), stepwise
+
+    for found, stepwise in zip(*both(WEIGHTS), strict=True):
+        np.testing.assert_allclose(found, stepwise[asked, np.arange(2)[:, None], 0], atol=1e-4)
 
 
 def test_no_packed_sequence_sees_another():

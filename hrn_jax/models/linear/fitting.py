@@ -42,7 +42,7 @@ def fit(outline: Outline, corpus: Corpus) -> tuple[Arrays, dict[str, float]]:
         named = [case.defendants[index] for case, one in zip(cases, views, strict=True) for index in one.named]
         if named:
             targets = _Targets(outline, [defendant.judgment for defendant in named])
-            held_out = regression.add(Block(views, vectorizer), targets), targets
+            held_out = regression.add(Block(views, vectorizer, outline), targets), targets
     if held_out is None:
         raise UserError(f"No fact in {corpus.source} names one of its defendants, so there is nothing to learn from.")
     params = {"ngrams.buckets": buckets, "ngrams.idf": idf} | regression.params()

@@ -34,6 +34,7 @@ class Outline:
     sets: Mapping[str, tuple[LabelSet, ...]]  # For each kind but relationships. The term's are its 11 classes.
     terms: tuple[Term, ...]  # The commonest of each length.
     ngrams: int
+    statistics: int  # How many of `Views.statistics` it reads.
 
     @classmethod
     def of(cls, corpus: Corpus, kinds: Collection[str]) -> Self:
@@ -48,7 +49,8 @@ class Outline:
             sets["term"] = tuple((term_class,) for term_class in range(TERM_CLASSES))
         counts = collections.Counter(one.term for one in judgments.elements())
         by_length = {term.months: term for term in sorted(corpus.labels.terms, key=counts.__getitem__)}
-        return cls(kinds, sets, tuple(by_length.values()), min(_MOST_NGRAMS, 3 * corpus.summary.characters))
+        ngrams = min(_MOST_NGRAMS, 3 * corpus.summary.characters)
+        return cls(kinds, sets, tuple(by_length.values()), ngrams, STATISTICS)
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -57,7 +59,7 @@ class Outline:
     def from_json(cls, value: Mapping[str, Any]) -> Self:
         kinds = tuple(value["kinds"])
         sets = {kind: tuple(map(tuple, value["sets"][kind])) for kind in kinds if kind != "relationships"}
-        return cls(kinds, sets, tuple(Term(**term) for term in value["terms"]), value["ngrams"])
+        return cls(kinds, sets, tuple(Term(**term) for term in value["terms"]), value["ngrams"], value["statistics"])
 
     @functools.cached_property
     def labels(self) -> dict[str, list[Any]]:
@@ -87,14 +89,14 @@ class Outline:
         """The shape and the type of each array that `fit` gives."""
         kept = min(math.prod(self.ridge_shape), _MOST_WEIGHTS)
         circumstances = len(self.labels.get("circumstances", ()))
-        dense = {"circumstances": STATISTICS, "term": STATISTICS + 3 + 2 * circumstances}
+        dense = {"circumstances": self.statistics, "term": self.statistics + 3 + 2 * circumstances}
         integers = {"ngrams.buckets": (self.ngrams,), "ridge.rows": (kept,), "ridge.columns": (kept,)}
         floats: dict[str, tuple[int, ...]] = {
             "ngrams.idf": (self.ngrams,),
             "ridge.values": (kept,),
             "ridge.bias": self.ridge_shape[1:],
-            "statistics.mean": (STATISTICS,),
-            "statistics.scale": (STATISTICS,),
+            "statistics.mean": (self.statistics,),
+            "statistics.scale": (self.statistics,),
         }
         for kind, members in self.members.items():
             floats[f"{kind}.weights"], floats[f"{kind}.counts"] = DEFAULT_WEIGHTS.shape, members.shape[:1]

@@ -28,10 +28,10 @@ class Reading(NamedTuple):
 class Block:
     """The features of some cases, at least one of which names a defendant."""
 
-    def __init__(self, views: Sequence[Views], vectorizer: Vectorizer) -> None:
+    def __init__(self, views: Sequence[Views], vectorizer: Vectorizer, outline: Outline) -> None:
         self.cases = np.repeat(np.arange(len(views)), [len(one.named) for one in views])
         self.defendants = np.array([index for one in views for index in one.named])
-        self.statistics = np.concatenate([one.statistics for one in views])
+        self.statistics = np.concatenate([one.statistics[:, : outline.statistics] for one in views])
         self.features = {
             view: vectorizer.transform([text for one in views for text in one.texts[view]]) for view in VIEWS
         }
@@ -124,4 +124,4 @@ class Scorer(Heads):
         views = list(map(views_of, cases))
         if not any(one.named for one in views):
             return None
-        return Block(views, self._vectorizer).read(self._weights, self.params["ridge.bias"])
+        return Block(views, self._vectorizer, self.outline).read(self._weights, self.params["ridge.bias"])

@@ -8,6 +8,7 @@ import numpy as np
 
 from hrn_jax.cases.case import Case
 from hrn_jax.cases.names import find_mentions
+from hrn_jax.models.linear.dates import DATE_FEATURES, date_features, offence_years
 
 VIEWS = ("fact", "sentences", "clauses")
 SELF, OTHER = "\ue000", "\ue001"
@@ -15,6 +16,7 @@ _FIRST_SIZE, _FIRST_DEFENDANT = 0xE100, 0xF000  # Private-use characters, like t
 _PRIVATE = re.compile("[\ue000-\uf8ff]")
 DEFENDANT = re.compile("[\uf000-\uf8ff]")
 _SENTENCE = re.compile("[^。；;！？\n]+")
+_PASSAGE = r"[^。\n\uf000-\uf8ff]*"  # To the end of the sentence, or the next mention.
 _SEVERAL = re.compile(f"{OTHER}(?:[、和与及]?(?:被告人)?{OTHER})+")
 # What follows the defendant, past the others in the same list, until another is named.
 _CLAUSE = re.compile(f"[^{OTHER}{SELF}]{{0,4}}{SELF}(?:[、和与及]?(?:被告人)?{OTHER})?[^{OTHER}{SELF}]{{0,40}}")
@@ -51,7 +53,7 @@ _CUES = tuple(
         ),
     )
 )
-STATISTICS = 12 + 3 * len(_CUES)
+STATISTICS = 12 + 3 * len(_CUES) + DATE_FEATURES  # New ones go last, since a stored model reads the first so many.
 
 
 class Views(NamedTuple):
@@ -67,7 +69,8 @@ def mark(rank: int) -> str:
 
 
 def views_of(case: Case) -> Views:
-    named, marked = marked_fact(case)
+    named, dated = _with_marks(case)
+    marked, years = _without_numbers(dated), offence_years(dated)
     fact = DEFENDANT.sub(OTHER, marked)
     sentences = [(sentence, set(DEFENDANT.findall(sentence))) for sentence in _SENTENCE.findall(marked)]
     shared = [sentence for sentence, marks in sentences if not marks and _ALL_DEFENDANTS.search(sentence)]
@@ -83,20 +86,29 @@ def views_of(case: Case) -> Views:
         texts["clauses"].append(clauses)
         prominence = [math.log(count), count / sum(mentions), count / max(mentions), len(own) / len(fact)]
         order = [rank == 0, rank / len(named)]
-        statistics.append([*of_case, *prominence, *order, *_sizes(own), *_cues(own), *_cues(clauses)])
+        dates = date_features(years, re.findall(mark(rank) + _PASSAGE, dated))
+        statistics.append([*of_case, *prominence, *order, *_sizes(own), *_cues(own), *_cues(clauses), *dates])
     return Views(named, texts, np.array(statistics, np.float32).reshape(-1, STATISTICS))
 
 
 def marked_fact(case: Case) -> tuple[list[int], str]:
     """The named defendants in order of first mention, and the fact with `mark(rank)` for each mention."""
+    named, fact = _with_marks(case)
+    return named, _without_numbers(fact)
+
+
+def _with_marks(case: Case) -> tuple[list[int], str]:
     fact = _PRIVATE.sub(" ", case.fact)
     ranks: dict[int, int] = {}
     parts, position = [], 0
     for start, end, defendant in find_mentions(case.fact, case.names):
         parts += [fact[position:start], mark(ranks.setdefault(defendant, len(ranks)))]
         position = end
-    marked = _QUANTITY.sub(_as_size, "".join([*parts, fact[position:]]))
-    return list(ranks), re.sub(r"\d+", "0", marked)
+    return list(ranks), "".join([*parts, fact[position:]])
+
+
+def _without_numbers(text: str) -> str:
+    return re.sub(r"\d+", "0", _QUANTITY.sub(_as_size, text))
 
 
 def _as_size(quantity: re.Match[str]) -> str:
