@@ -129,7 +129,7 @@ class DeliberatingChainState(ChainState):
         weighed = [one for _, earlier in self._answered(subject) for one in earlier.weighed]
         for decision in (one.decision for one in answer.weighed):
             views = [np.log(one.probabilities + _TINY) for one in weighed if one.decision == decision]
-            probabilities = self.decider.pooled(decision, normalized(sum(views) / len(views)), self.opinion(subject))
+            probabilities = self.decider.pooled(decision, normalized(np.mean(views, axis=0)), self.opinion(subject))
             self._taken[subject, decision] = probabilities, self.decider.candidates[decision].best(probabilities)
 
     def _decided(self, subject: int) -> Iterator[tuple[Candidates, np.ndarray, int]]:
