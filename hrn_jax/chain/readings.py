@@ -65,6 +65,10 @@ class Reader(abc.ABC):
     @abc.abstractmethod
     def read(self, fact: np.ndarray, placeholders: Sequence[int], questions: Sequence[Question]) -> list[Reading]: ...
 
+    def subject_id(self, question: Question) -> int:
+        """The token that stands for the question's subject in its reading."""
+        return question.subject
+
     def room(self, prefix: Tokens) -> int:
         """For the fact, in one paragraph."""
         return self.chain.paragraph_tokens - len(prefix) - 1
@@ -86,12 +90,14 @@ class _PerQuestion(Reader):
     def read(self, fact: np.ndarray, placeholders: Sequence[int], questions: Sequence[Question]) -> list[Reading]:
         return [self._read_one(fact, prefix, question) for prefix, (question,) in self.divide(questions)]
 
+    def subject_id(self, question: Question) -> int:
+        is_marked = self.chain.mark_defendant and question.subject != WHOLE_CASE
+        return self.tokenizer.mark_id if is_marked else question.subject
+
     def _read_one(self, fact: np.ndarray, prefix: Tokens, question: Question) -> Reading:
-        subject, mark = question.subject, self.tokenizer.mark_id
+        subject, mark = question.subject, self.subject_id(question)
         if subject == WHOLE_CASE:
             return self._reading(fact, prefix, [], [question])
-        if not self.chain.mark_defendant:
-            return self._reading(fact, prefix, [subject], [question])
         marked_prefix = tuple(_swapped(np.array(prefix), subject, mark).tolist())
         return self._reading(_swapped(fact, subject, mark), marked_prefix, [mark], [question])
 

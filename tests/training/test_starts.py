@@ -14,6 +14,7 @@ from hrn_jax import train
 from hrn_jax.chain.spiece import train_spiece
 from hrn_jax.errors import UserError
 from hrn_jax.formats.readers import read_cases
+from hrn_jax.inference.predictor import Predictor
 from hrn_jax.inference.saved_model import SavedModel
 from hrn_jax.models.families import make_learner
 from hrn_jax.models.hrn.pretrained import read_weights
@@ -156,3 +157,20 @@ def test_the_manuals_example_changes_a_prompt_and_adds_a_fifth_task(tmp_path):
 def test_a_berts_small_embeddings_reach_the_new_decoder_at_unit_scale(tmp_path):
     params = network_params(tiny_plan(f"model.pretrained={write_tiny_bert(tmp_path / 'bert', std=0.03)}"))
     assert np.std(params["embedding"] @ params["input_projection"]) == pytest.approx(1, abs=0.2)
+
+
+@pytest.mark.parametrize("setting", ["decision=greedy", "decision=probability", "mark_defendant=false"])
+def test_a_new_decoder_on_bert_is_told_where_the_defendant_is_named_in_the_papers_layout_too(tmp_path, setting):
+    bert = write_tiny_bert(tmp_path / "bert")
+    chain = (f"chain.{one}" for one in ("reading=per_question", "ngram_weight=0", setting))
+    plan = tiny_plan(f"model.pretrained={bert}", f"data.train={SAMPLES / 'mud.json'}", "train.max_steps=1", *chain)
+    params, state = jax.device_get(plan.learner.first_params()), plan.learner.first_state()
+    state.pop("frozen", None)
+    (update,) = plan.learner.updates(0, state)
+    assert np.any(update.state["mean"]["mention_projection"])  # Mentions of a token that is not there would be zero.
+
+    def confidences(scale):
+        predictor = Predictor(plan.spec, params | {"mention_projection": scale * params["mention_projection"]}, "auto")
+        return [one.confidence for one in predictor.predict("被告人王某盗窃，李某销赃。", ["王某", "李某"]).defendants]
+
+    assert all(told != untold for told, untold in zip(confidences(1), confidences(0), strict=True))

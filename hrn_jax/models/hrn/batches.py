@@ -127,7 +127,7 @@ class Batches:
             labels=np.searchsorted(self.spec.head_tokens, targets) * has_loss,
             tasks=np.where(has_loss, question.task, NO_LOSS),
             segments=np.full_like(targets, segment),
-            subjects=self.spec.trained_row_of(np.full_like(targets, question.subject)),
+            subjects=self.spec.trained_row_of(np.full_like(targets, self.spec.reader.subject_id(question))),
         )
 
 

@@ -77,7 +77,8 @@ class ProbabilityAnswerer:
         for row, one, tree, start, forks in _packed(rows):
             places = row, slice(start, start + len(tree.tokens))
             trees.tokens[places], trees.positions[places] = tree.tokens, tree.positions
-            trees.ends[places], trees.subjects[places] = np.add(tree.ends, start), one.asked.question.subject
+            trees.ends[places] = np.add(tree.ends, start)
+            trees.subjects[places] = self.spec.reader.subject_id(one.asked.question)
             trees.asked[row, forks] = np.add(tree.asked, start)
         return trees
 

@@ -81,8 +81,9 @@ def _new_spec(config: Config, chain: Chain, corpus: Corpus, dataset: str, initia
         initializer.architecture,
         vocab_size=tokenizer.size,
         output_size=tokenizer.size if config.model.head == "full" else len(answer_pieces(answers)),
-        # One encoding for all questions cannot mark anybody, so the decoder is told where each defendant is named.
-        pooled_tokens=MAX_DEFENDANTS if make_reader(chain, tokenizer).shares_encodings else 0,
+        # The decoder is told where each defendant is named if one encoding serves all questions, and so marks nobody,
+        # or if it is a new one on BERT, which does not learn to find the mark.
+        pooled_tokens=MAX_DEFENDANTS if make_reader(chain, tokenizer).shares_encodings or bert else 0,
     )
     # With this much to spare, the grammar never has to close an answer that is as long as a gold one.
     spare = max(closing_tokens(answers, task.answers) for task in chain.tasks)

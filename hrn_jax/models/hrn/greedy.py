@@ -65,7 +65,7 @@ class GreedyAnswerer:
         starts = np.full_like(lengths, FINISHED)
         for row, asked in enumerate(rows):
             for place, (_, state, question) in enumerate(asked):
-                prompt, subject = question.prompt, question.subject
+                prompt, subject = question.prompt, self.spec.reader.subject_id(question)
                 tokens[row, place, 1 : len(prompt) + 1] = prompt
                 lengths[row, place], subjects[row, place] = len(prompt) + 1, subject
                 starts[row, place], defendants[row, place] = self.start_state(question), len(state.placeholders)
