@@ -10,15 +10,17 @@ from safetensors.numpy import load_file
 from hrn_jax import predict, train
 from hrn_jax.config import Config
 from hrn_jax.errors import UserError
-from hrn_jax.models.linear.outline import Outline
+from hrn_jax.models.linear.config import LinearConfig
 from hrn_jax.storage.upgrades import FORMAT_VERSION, upgraded
 from hrn_jax.storage.workdir import Workdir
 from tests.runs import ROOT, metrics, training
 
+HRNS = [f"format-{version}" for version in range(1, FORMAT_VERSION)]
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+
+@pytest.fixture(params=[*HRNS, "format-3-linear", "format-3-topjudge"])
 def stored(request, tmp_path, monkeypatch):
-    folder = shutil.copytree(ROOT / f"tests/fixtures/format-{request.param}", tmp_path / "stored")
+    folder = shutil.copytree(ROOT / "tests/fixtures" / request.param, tmp_path / "stored")
     monkeypatch.chdir(folder)
     return folder
 
@@ -34,6 +36,7 @@ def test_a_stored_model_predicts_what_it_did(stored, capsys, model):
     assert parsed(capsys.readouterr().out, float) == parsed(then, lambda text: pytest.approx(float(text), abs=1e-3))
 
 
+@pytest.mark.parametrize("stored", HRNS, indirect=True)
 def test_a_stored_run_goes_on_with_its_own_command_whatever_is_shipped_today(stored, monkeypatch):
     monkeypatch.setattr(train, "FORMAT_VERSION", FORMAT_VERSION + 1)  # As the next release will see the newest.
     before = metrics("run")
@@ -58,7 +61,7 @@ def test_a_stored_config_is_read_with_exactly_todays_keys(stored):
 def test_a_linear_model_of_format_2_keeps_the_shapes_of_its_weights():
     export = ROOT / "tests/fixtures/format-2/export"  # Its n-gram path is such a model.
     saved = {"format_version": 2, "outline": json.loads((export / "model.json").read_bytes())["ngrams"]}
-    shapes = Outline.from_json(upgraded("model.json", saved)["outline"]).param_shapes()
+    shapes = LinearConfig.from_json(upgraded("model.json", saved)["outline"]).param_shapes()
     weights = load_file(export / "weights.safetensors")
     assert all(weights[f"frozen.linear.{name}"].shape == shape for name, (shape, _) in shapes.items())
 
