@@ -21,7 +21,7 @@ from hrn_jax.models.hrn.generation import Generator, batch_tokens
 from hrn_jax.models.hrn.objective import HrnObjective
 from hrn_jax.models.hrn.programs import Target
 from hrn_jax.models.objective import Placement
-from hrn_jax.nn.architecture import Execution
+from hrn_jax.nn.execution import Execution
 
 _MEMORY = int(0.75 * 24 * GIB)  # What JAX takes of the card by default.
 _RATES = Rates(flops_per_second=71e12, bytes_per_second=936e9, launch_seconds=5e-6)  # The last is assumed.

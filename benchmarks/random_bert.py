@@ -12,10 +12,10 @@ import numpy as np
 import safetensors.numpy
 
 from hrn_jax.files import PathLike, atomic_write, resolve_path, write_json
-from hrn_jax.nn.architecture import Execution
 from hrn_jax.nn.bert import Bert, BertConfig
-from hrn_jax.nn.bert_checkpoints import hugging_face_names, read_wordpiece
+from hrn_jax.nn.execution import Execution
 from hrn_jax.nn.params import param_shapes
+from hrn_jax.pretrained.bert import hugging_face_names, read_wordpiece
 
 _CHINESE_BERT = "google-bert/bert-base-chinese"
 LAWFORMER = BertConfig(vocab_size=21128, max_position_embeddings=4098, attention_window=512)

@@ -6,11 +6,13 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from hrn_jax.chain.spiece import train_spiece
 from hrn_jax.files import cache_dir, fingerprint
 from hrn_jax.formats.readers import read_cases
-from hrn_jax.models.hrn.fusion import param_shapes
-from hrn_jax.models.hrn.pretrained import hugging_face_names, read_architecture
+from hrn_jax.nn.execution import Execution
+from hrn_jax.nn.params import param_shapes
+from hrn_jax.nn.t5 import T5
+from hrn_jax.pretrained.t5 import hugging_face_names, read_architecture
+from hrn_jax.text.spiece import train_spiece
 
 SIZES = {
     "google/mt5-small": {"d_model": 512, "d_ff": 1024, "num_heads": 6, "num_layers": 8, "num_decoder_layers": 8},
@@ -33,7 +35,7 @@ def random_model(name: str, cases: str, *, with_weights: bool = True) -> str:
 
 def _weights(folder: str) -> dict[str, np.ndarray]:
     random, weights = np.random.default_rng(0), {}
-    for name, leaf in param_shapes(read_architecture(folder)).items():
+    for name, leaf in param_shapes(T5, read_architecture(folder), Execution()).items():
         shape = leaf.shape[:0:-1] if ".layers." in name else leaf.shape
         for theirs in hugging_face_names(name, leaf.shape):
             weights[theirs] = 0.02 * random.standard_normal(shape, np.float32) + name.endswith("scale")

@@ -8,9 +8,11 @@ from tests.runs import ROOT
 
 LAYERS = [
     ["errors", "files", "growing_file", "interrupts", "console"],
-    *([name] for name in ("cases", "formats", "judgments", "datasets", "chain")),
+    *([name] for name in ("cases", "text", "law", "formats", "judgments", "datasets", "chain")),
     ["config", "config_files"],
-    *([name] for name in ("scoring", "reports", "hardware", "storage", "nn", "models", "inference", "training")),
+    *([name] for name in ("scoring", "reports", "hardware", "storage", "nn", "pretrained", "models")),
+    ["inference"],
+    ["training"],
     ["overwriting", "flags"],
     ["check", "compare", "demo", "eval", "export", "extract", "predict", "train", "__main__", "__init__"],
 ]

@@ -10,8 +10,8 @@ from typing import Any
 
 from hrn_jax.cases.labels import Labels
 from hrn_jax.chain.tasks import Task
-from hrn_jax.chain.tokenizer import Tokenizer
 from hrn_jax.errors import UserError
+from hrn_jax.text.tokenizer import Tokenizer
 
 Tokens = tuple[int, ...]
 Fields = Mapping[str, Any]  # By label kind, as in a Judgment; relationships are pairs of placeholders.

@@ -10,7 +10,7 @@ from hrn_jax.cases.case import Case
 from hrn_jax.cases.names import Mention, find_mentions
 from hrn_jax.chain.answers import AnswerFormat, Fields, Tokens, join
 from hrn_jax.chain.tasks import Chain
-from hrn_jax.chain.tokenizer import Tokenizer
+from hrn_jax.text.tokenizer import Tokenizer
 
 WHOLE_CASE = 0  # The subject of a question that is about no one defendant.
 Known = Mapping[int, Fields]  # The labels of each subject: gold in training, the model's own in prediction.

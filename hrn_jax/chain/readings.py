@@ -15,7 +15,7 @@ from hrn_jax.chain.answers import Tokens
 from hrn_jax.chain.questions import WHOLE_CASE, Question
 from hrn_jax.chain.shapes import Shape, shape_for
 from hrn_jax.chain.tasks import Chain
-from hrn_jax.chain.tokenizer import Tokenizer
+from hrn_jax.text.tokenizer import Tokenizer
 
 
 @dataclasses.dataclass(frozen=True)

@@ -19,7 +19,7 @@ from hrn_jax.cases.characters import simplified_case
 from hrn_jax.cases.names import find_mentions
 from hrn_jax.cases.prediction import DefendantPrediction, Prediction
 from hrn_jax.datasets.corpus import Corpus
-from hrn_jax.datasets.tfidf import Vectorizer, fit_vocabulary
+from hrn_jax.text.tfidf import Vectorizer, fit_vocabulary
 
 FEWEST_CASES = 30
 _MOST_CASES, _MOST_CHARGES, _NGRAMS, _FOLDS = 6000, 128, 2**14, 5

@@ -9,6 +9,7 @@ import jax
 from hrn_jax.cases.case import Case, Relationship
 from hrn_jax.cases.characters import simplified_case
 from hrn_jax.cases.prediction import DefendantPrediction, Prediction
+from hrn_jax.chain.tasks import FIRST_LEVEL
 from hrn_jax.formats.readers import as_case
 from hrn_jax.hardware import cluster
 from hrn_jax.hardware.sharding import make_mesh, replicate_locally
@@ -70,7 +71,7 @@ class Predictor:
         share = cases[jax.process_index() :: processes]
         # Models know only simplified characters, and these stand at the same places.
         found = self.model.predict(
-            list(map(simplified_case, share)), explain=explain, gold_first_level=gold_first_level
+            list(map(simplified_case, share)), explain=explain, given=FIRST_LEVEL if gold_first_level else ()
         )
         shares = cluster.gather(list(map(_with_own_names, share, found)))
         return [shares[index % processes][index // processes] for index in range(len(cases))]

@@ -11,8 +11,8 @@ from hrn_jax.inference.familiarity import Familiarity
 from hrn_jax.inference.predictor import Predictor
 from hrn_jax.models.families import load_spec
 from hrn_jax.models.seam import ModelSpec, Params
+from hrn_jax.pretrained.hub import find_file
 from hrn_jax.scoring.calibration import Calibration
-from hrn_jax.storage.hub import find_file
 from hrn_jax.storage.trained import NOTES_FILE, WEIGHTS_FILE, read_trained
 from hrn_jax.storage.weight_files import read_safetensors
 from hrn_jax.storage.workdir import FAMILIARITY_FILE, MODEL_FILE, RUNS, read_versioned

@@ -9,10 +9,11 @@ A family's module gives two functions, which `families.py` finds:
 so a learner touches them only when `resumed` is None, and in `first_state`.
 """
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Collection, Generator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import jax
+import numpy as np
 
 from hrn_jax.cases.case import Case
 from hrn_jax.cases.labels import Labels
@@ -26,11 +27,29 @@ TrainState = dict[str, dict[str, Any]]  # Named parts, each a flat dictionary of
 class Model(Protocol):
     """A spec with its weights, on this process's devices."""
 
-    def predict(self, cases: Sequence[Case], *, explain: bool, gold_first_level: bool) -> list[Prediction]:
-        """One prediction for each of any number of cases, in order, with uncalibrated probabilities."""
+    def predict(self, cases: Sequence[Case], *, explain: bool, given: Collection[str] = ()) -> list[Prediction]:
+        """One prediction for each of any number of cases, in order, with uncalibrated probabilities.
+
+        The `given` label kinds are taken from the cases, where they have them, and the later ones are predicted from
+        those. What a prediction says of a given kind is still the model's own answer.
+        """
 
     def warm_up(self) -> None:
         """Compiles every program that `predict` can need."""
+
+
+class AnswerScores(NamedTuple):
+    """A model's probability of every answer that it knows. Each array has a row for each named defendant."""
+
+    defendants: list[tuple[int, str]]  # The index of each row's case, and the defendant's name.
+    answers: dict[str, list[Any]]  # By label kind: sets of labels as sorted tuples, or term classes.
+    log_probs: dict[str, np.ndarray]  # By label kind: [defendants, answers].
+
+
+class ScoringModel(Model, Protocol):
+    """A model that can be the prior of an ensemble."""
+
+    def score(self, cases: Sequence[Case], *, given: Collection[str] = ()) -> AnswerScores: ...
 
 
 class ModelSpec(Protocol):

@@ -1,14 +1,15 @@
 """Attention as T5 defines it, with no 1/√d, and the kernels that compute it for the encoder."""
 
 import functools
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hrn_jax.nn.architecture import Kernel
 from hrn_jax.nn.tiled_attention import tiled_attention
 
+Kernel = Literal["plain", "tiled", "cudnn"]
 MASK_VALUE = -1e30  # Finite, so that a query with nothing to see gives no NaN.
 
 

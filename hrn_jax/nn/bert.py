@@ -9,11 +9,11 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
-from hrn_jax.nn.architecture import Execution
 from hrn_jax.nn.attention import encoder_attention
 from hrn_jax.nn.dropout import Dropout
-from hrn_jax.nn.layers import project
+from hrn_jax.nn.execution import Execution
 from hrn_jax.nn.longformer import global_attention, sliding_window_attention
+from hrn_jax.nn.params import project
 
 _INITIALIZER = nnx.initializers.normal(0.02)
 

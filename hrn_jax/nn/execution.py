@@ -1,5 +1,6 @@
 """Chooses the precision and attention kernel for a device, and trusts a fused kernel only after checking it there."""
 
+import dataclasses
 import functools
 from typing import Any
 
@@ -10,10 +11,23 @@ from jax import Array
 
 from hrn_jax.console import log
 from hrn_jax.hardware.devices import has_bfloat16, is_cpu
-from hrn_jax.nn.architecture import Execution, Kernel
-from hrn_jax.nn.attention import encoder_attention
+from hrn_jax.nn.attention import Kernel, encoder_attention
 
 _TOLERANCE = 0.03  # Relative to an array's norm. bfloat16's rounding alone gives about 0.005.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Execution:
+    """How a network is run on a device."""
+
+    dtype: str = "float32"  # Of matrix products. Weights, the residual stream, norms and softmax stay float32.
+    kernel: Kernel = "plain"  # For the encoder's attention.
+    rematerialize: bool = False  # Recompute each layer in the backward pass, to save memory.
+
+    @property
+    def matmul_precision(self) -> str | None:
+        """Accelerators round float32 products to fewer bits unless they are told not to."""
+        return "float32" if self.dtype == "float32" else None
 
 
 @functools.cache  # So that each validation does not check the kernel again.

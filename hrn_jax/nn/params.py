@@ -10,6 +10,12 @@ from flax import nnx
 M = TypeVar("M", bound=nnx.Module)
 
 
+def project(x: jax.Array, kernel: nnx.Param | jax.Array) -> jax.Array:
+    """As one matrix: with more axes, a CPU transposes the activations to get the kernel's gradient."""
+    rows = x.reshape(-1, x.shape[-1]) @ kernel[...].astype(x.dtype)
+    return rows.reshape(*x.shape[:-1], -1)
+
+
 def param_shapes(build: Callable[..., nnx.Module], *arguments: Hashable) -> dict[str, jax.ShapeDtypeStruct]:
     """Of the module `build(*arguments)`, without making its arrays."""
     return dict(_outline(build, *arguments)[0])

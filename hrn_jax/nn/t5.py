@@ -1,23 +1,131 @@
 """T5's encoder and decoder. A stack's layers are one module with a leading axis, so it compiles as one layer."""
 
+import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jax import Array
 
-from hrn_jax.nn.architecture import Architecture, Execution
 from hrn_jax.nn.attention import MASK_VALUE, attend, attend_to_source, encoder_attention
 from hrn_jax.nn.dropout import Dropout, no_dropout
-from hrn_jax.nn.layers import Attention, FeedForward, RMSNorm
-from hrn_jax.nn.relative_bias import RelativeBias
+from hrn_jax.nn.execution import Execution
+from hrn_jax.nn.params import project
 
 # Dropout sites: of a stack, of an encoder layer, and of a decoder layer.
 _IN_LAYERS, _ON_INPUT, _ON_OUTPUT = range(3)
 _ON_VALUES, _AFTER_ATTENTION, _IN_FEED_FORWARD = range(3)
 _AFTER_CROSS_ATTENTION, _IN_DECODER_FEED_FORWARD = 2, 3
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class T5Config:
+    """A T5's sizes, by the names in Hugging Face's config."""
+
+    vocab_size: int
+    d_model: int
+    d_ff: int
+    num_heads: int
+    d_kv: int
+    num_layers: int
+    num_decoder_layers: int
+    relative_attention_num_buckets: int = 32
+    relative_attention_max_distance: int = 128
+    layer_norm_epsilon: float = 1e-6
+    per_layer_relative_bias: bool = False  # umT5 has a table in every layer, where T5's layers share the first one's.
+
+
+@functools.partial(jax.checkpoint, prevent_cse=False)  # Its gradient would otherwise keep seven arrays of this size.
+def _gated_gelu(gate: Array, up: Array) -> Array:
+    return jax.nn.gelu(gate, approximate=True) * up
+
+
+class RMSNorm(nnx.Module):
+    """T5's layer norm, which has no mean and no bias."""
+
+    def __init__(self, config: T5Config) -> None:
+        self.epsilon = config.layer_norm_epsilon
+        self.scale = nnx.Param(jnp.zeros(config.d_model))
+
+    def __call__(self, x: Array, dtype: str) -> Array:
+        mean_square = jnp.mean(x * x, axis=-1, keepdims=True)
+        return (x * jax.lax.rsqrt(mean_square + self.epsilon) * self.scale[...]).astype(dtype)
+
+
+class Attention(nnx.Module):
+    """The norm and projections around attention. What attends to what is the caller's."""
+
+    def __init__(self, config: T5Config, d_source: int | None = None) -> None:
+        """`d_source` is the width of what keys and values are made from, if it is not the model's."""
+        d_source = d_source or config.d_model
+        self.heads = config.num_heads
+        inner = config.num_heads * config.d_kv
+        self.norm = RMSNorm(config)
+        self.query = nnx.Param(jnp.zeros((config.d_model, inner)))
+        self.key = nnx.Param(jnp.zeros((d_source, inner)))
+        self.value = nnx.Param(jnp.zeros((d_source, inner)))
+        self.output = nnx.Param(jnp.zeros((inner, config.d_model)))
+
+    def queries(self, x: Array) -> Array:
+        return self._split_heads(project(x, self.query))
+
+    def keys_and_values(self, x: Array, dropout: Dropout) -> tuple[Array, Array]:
+        return self._split_heads(project(x, self.key)), dropout.attention(self._split_heads(project(x, self.value)))
+
+    def merge_heads(self, attended: Array) -> Array:  # [B, N, T, H] -> [B, T, D]
+        return project(jax.lax.collapse(attended.swapaxes(1, 2), 2), self.output)
+
+    def _split_heads(self, x: Array) -> Array:  # [B, T, N * H] -> [B, N, T, H]
+        return x.reshape(*x.shape[:2], self.heads, -1).swapaxes(1, 2)
+
+
+class FeedForward(nnx.Module):
+    """The gated GELU block, with its norm and residual."""
+
+    def __init__(self, config: T5Config) -> None:
+        self.norm = RMSNorm(config)
+        self.gate = nnx.Param(jnp.zeros((config.d_model, config.d_ff)))
+        self.up = nnx.Param(jnp.zeros((config.d_model, config.d_ff)))
+        self.output = nnx.Param(jnp.zeros((config.d_ff, config.d_model)))
+
+    def __call__(self, x: Array, dropout: Dropout, dtype: str) -> Array:
+        normed = self.norm(x, dtype)
+        hidden = _gated_gelu(project(normed, self.gate), project(normed, self.up))
+        on_output, on_hidden = dropout.at(0), dropout.at(1)
+        return x + on_output.features(project(on_hidden.features(hidden), self.output))
+
+
+class RelativeBias(nnx.Module):
+    """One table, which all of a stack's layers share."""
+
+    def __init__(self, config: T5Config, *, bidirectional: bool) -> None:
+        self.config, self.bidirectional = config, bidirectional
+        self.table = nnx.Param(jnp.zeros((config.relative_attention_num_buckets, config.num_heads)))
+
+    def __call__(self, length: int) -> Array:
+        """[N, length, length], queries by keys."""
+        offsets = np.concatenate([np.arange(length), np.arange(-length, 0)])
+        diagonals = self.table[...][bucket_of(offsets, self.config, bidirectional=self.bidirectional)].T
+        # Repeating the diagonals in rows that are one short shifts each row by one. Unlike a gather of length²
+        # elements, this has a cheap gradient.
+        shifted = jnp.tile(diagonals, length)[:, : length * (2 * length - 1)]
+        return shifted.reshape(-1, length, 2 * length - 1)[:, :, :length]
+
+
+def bucket_of(offsets: np.ndarray, config: T5Config, *, bidirectional: bool) -> np.ndarray:
+    """An offset is the key's position less the query's. Near ones get a bucket each, far ones a logarithmic share."""
+    buckets = config.relative_attention_num_buckets // 2 if bidirectional else config.relative_attention_num_buckets
+    distance = np.abs(offsets) if bidirectional else np.maximum(-offsets, 0)
+    near = buckets // 2
+    far = near + np.log2(np.maximum(distance, 1) / near) / np.log2(config.relative_attention_max_distance / near) * (
+        buckets - near
+    )
+    bucket = np.where(distance < near, distance, np.minimum(far.astype(int), buckets - 1))
+    return bucket + buckets * (offsets > 0) if bidirectional else bucket
 
 
 class KeysAndValues(NamedTuple):
@@ -30,9 +138,9 @@ class KeysAndValues(NamedTuple):
 class EncoderLayer(nnx.Module):
     """Self-attention, then the feed-forward block."""
 
-    def __init__(self, architecture: Architecture) -> None:
-        self.attention = Attention(architecture)
-        self.feed_forward = FeedForward(architecture)
+    def __init__(self, config: T5Config) -> None:
+        self.attention = Attention(config)
+        self.feed_forward = FeedForward(config)
 
     def __call__(self, x: Array, bias: Array, lengths: Array, dropout: Dropout, execution: Execution) -> Array:
         normed = self.attention.norm(x, execution.dtype)
@@ -45,10 +153,10 @@ class EncoderLayer(nnx.Module):
 class DecoderLayer(nnx.Module):
     """Self-attention, cross-attention, then the feed-forward block."""
 
-    def __init__(self, architecture: Architecture) -> None:
-        self.attention = Attention(architecture)
-        self.cross_attention = Attention(architecture, architecture.d_encoder)
-        self.feed_forward = FeedForward(architecture)
+    def __init__(self, config: T5Config, d_source: int | None) -> None:
+        self.attention = Attention(config)
+        self.cross_attention = Attention(config, d_source)
+        self.feed_forward = FeedForward(config)
 
     def __call__(
         self, x: Array, bias: Array, source: KeysAndValues, padding: Array, dropout: Dropout, dtype: str
@@ -99,11 +207,11 @@ class DecoderLayer(nnx.Module):
 class Encoder(nnx.Module):
     """From embeddings to normed states."""
 
-    def __init__(self, architecture: Architecture, execution: Execution) -> None:
-        self.depth, self.execution = architecture.num_layers, execution
-        self.relative_bias = RelativeBias(architecture, bidirectional=True)
-        self.layers = _stacked(EncoderLayer(architecture), self.depth)
-        self.norm = RMSNorm(architecture)
+    def __init__(self, config: T5Config, execution: Execution) -> None:
+        self.depth, self.execution = config.num_layers, execution
+        self.relative_bias = RelativeBias(config, bidirectional=True)
+        self.layers = _stacked(EncoderLayer(config), self.depth)
+        self.norm = RMSNorm(config)
 
     def __call__(self, x: Array, lengths: Array, dropout: Dropout) -> Array:  # [B, M, D]
         bias, execution = self.relative_bias(x.shape[1]), self.execution
@@ -118,11 +226,12 @@ class Encoder(nnx.Module):
 class Decoder(nnx.Module):
     """From embeddings to the normed states that the output head reads."""
 
-    def __init__(self, architecture: Architecture, execution: Execution) -> None:
-        self.depth, self.execution = architecture.num_decoder_layers, execution
-        self.relative_bias = RelativeBias(architecture, bidirectional=False)
-        self.layers = _stacked(DecoderLayer(architecture), self.depth)
-        self.norm = RMSNorm(architecture)
+    def __init__(self, config: T5Config, execution: Execution, d_source: int | None = None) -> None:
+        """`d_source` is the width of the encoder's states, if it is not the decoder's own."""
+        self.depth, self.execution = config.num_decoder_layers, execution
+        self.relative_bias = RelativeBias(config, bidirectional=False)
+        self.layers = _stacked(DecoderLayer(config, d_source), self.depth)
+        self.norm = RMSNorm(config)
 
     def __call__(self, x: Array, segments: Array, cross_kv: KeysAndValues, padding: Array, dropout: Dropout) -> Array:
         """A row [B, T, D] packs several sequences, told apart by `segments` [B, T]. None sees another."""
@@ -147,6 +256,16 @@ class Decoder(nnx.Module):
             return KeysAndValues(*attention.keys_and_values(encodings, dropout.at(index)))
 
         return jax.lax.map(apply, (self.layers.cross_attention, jnp.arange(self.depth)))
+
+
+class T5(nnx.Module):
+    """The weights of Hugging Face's T5ForConditionalGeneration. They start as zeros, until a file fills them."""
+
+    def __init__(self, config: T5Config, execution: Execution) -> None:
+        self.embedding = nnx.Param(jnp.zeros((config.vocab_size, config.d_model)))
+        self.encoder = Encoder(config, execution)
+        self.decoder = Decoder(config, execution)
+        self.head = nnx.Param(jnp.zeros((config.vocab_size, config.d_model)))
 
 
 def _stacked(layer: Any, depth: int) -> Any:

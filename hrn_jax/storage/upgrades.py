@@ -7,7 +7,7 @@ A new setting needs a line here too, with the value that gives what earlier rele
 from collections.abc import Callable
 from typing import Any
 
-FORMAT_VERSION = 3  # Of work directories and exported models.
+FORMAT_VERSION = 4  # Of work directories and exported models.
 Json = dict[str, Any]
 
 _ARCHITECTURE_NAMES = {
@@ -89,4 +89,5 @@ _STEPS: dict[int, dict[str, Callable[[Json], Json]]] = {
         "notes": _notes_from_1,
     },
     2: {"model.json": _model_from_2},
+    3: {},
 }

@@ -10,8 +10,8 @@ from scipy import special
 
 from hrn_jax.cases.case import Case, Defendant, Judgment
 from hrn_jax.cases.terms import Term
-from hrn_jax.chain.candidates import Candidates, find_candidates
-from hrn_jax.chain.search import Search, Trie
+from hrn_jax.models.decisions import Candidates, find_candidates
+from hrn_jax.models.hrn.search import Search, Trie
 
 HEAD, PREFIX = np.arange(1, 7), (0, 5, 5)
 

@@ -14,12 +14,12 @@ from hrn_jax.chain.answers import AnswerFormat, check_spelling, words_to_spell
 from hrn_jax.chain.questions import WHOLE_CASE, PromptBuilder, Question, tokenize_case
 from hrn_jax.chain.readings import cut, make_reader
 from hrn_jax.chain.shapes import Shape, choose_shapes, group_by_shape
-from hrn_jax.chain.spiece import SentencePiece, train_spiece
 from hrn_jax.chain.tasks import HRN_TASKS, Chain
-from hrn_jax.chain.tokenizer import Tokenizer
 from hrn_jax.datasets.synthetic import synthetic_cases
 from hrn_jax.errors import UserError
 from hrn_jax.formats.readers import make_case, read_cases
+from hrn_jax.text.spiece import SentencePiece, train_spiece
+from hrn_jax.text.tokenizer import Tokenizer
 from tests.runs import SAMPLES
 
 CASES = list(read_cases(SAMPLES / "multiljp.jsonl"))

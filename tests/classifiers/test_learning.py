@@ -82,8 +82,8 @@ def test_a_stored_spec_predicts_alike_without_the_law_files(tmp_path):
         (tmp_path / path).unlink()
     loaded, params = load_spec(tmp_path / "model"), random_params(spec)
     long = make_case("王某盗窃财物。" * 40 + "李某望风。" + "其余的事。" * 40, ["李某", "赵某", "王某"])
-    [alone] = spec.bind(params, "float32").predict([long], explain=True, gold_first_level=False)
-    *_, among = loaded.bind(params, "float32").predict([*CASES, long], explain=True, gold_first_level=False)
+    [alone] = spec.bind(params, "float32").predict([long], explain=True)
+    *_, among = loaded.bind(params, "float32").predict([*CASES, long], explain=True)
     assert alone == among
 
     late, unnamed, _ = alone.defendants

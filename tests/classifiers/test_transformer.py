@@ -11,11 +11,11 @@ from hrn_jax.errors import UserError
 from hrn_jax.formats.readers import make_case
 from hrn_jax.models.classifiers.features import row_for, stack_rows, tokenize_case
 from hrn_jax.models.families import load_spec, make_learner, save_spec
-from hrn_jax.nn.architecture import Execution
 from hrn_jax.nn.bert import Bert
-from hrn_jax.nn.bert_checkpoints import read_config, read_weights
 from hrn_jax.nn.dropout import no_dropout
+from hrn_jax.nn.execution import Execution
 from hrn_jax.nn.params import assemble
+from hrn_jax.pretrained.bert import read_config, read_weights
 from tests.runs import tiny_plan
 from tests.tiny_bert import PIECES, write_tiny_bert
 
@@ -61,7 +61,7 @@ def test_it_learns_to_tell_co_defendants_apart_and_then_needs_no_source(family, 
     spec = load_spec(tmp_path / "model")
     *_, last = make_learner(plan.config, plan.splits, "files", spec).updates(0, state)
     cases = [make_case(fact, list(charges)) for fact, charges in FACTS.items()]
-    predictions = spec.bind(last.state["weights"], "auto").predict(cases, explain=True, gold_first_level=False)
+    predictions = spec.bind(last.state["weights"], "auto").predict(cases, explain=True)
     found = [{one.name: one.judgment.charges[0] for one in prediction.defendants} for prediction in predictions]
     assert found == list(FACTS.values())
 
@@ -82,7 +82,7 @@ def test_the_heads_read_the_first_state_of_the_pretrained_layers(tmp_path):
 def test_a_model_with_fewer_positions_reads_less(tmp_path, logged):
     learner = plan_for("bert", tmp_path, max_position_embeddings=40).learner
     model = learner.spec.bind(learner.first_params(), "auto")
-    [prediction] = model.predict([make_case("王某" + "偷" * 71, ["王某"])], explain=False, gold_first_level=False)
+    [prediction] = model.predict([make_case("王某" + "偷" * 71, ["王某"])], explain=False)
     assert prediction.fact_read == 0.5
     assert "positions for only 40 tokens" in logged()
 

@@ -11,16 +11,15 @@ import numpy as np
 import pytest
 
 from hrn_jax.cases.no_judgment import NEVER_NAMED
-from hrn_jax.chain import search
 from hrn_jax.datasets.synthetic import synthetic_cases
 from hrn_jax.formats.readers import make_case
 from hrn_jax.inference.predictor import Predictor
-from hrn_jax.models.hrn import greedy
+from hrn_jax.models.hrn import greedy, search
 from hrn_jax.models.hrn.chain_state import Answer, ChainState
 from hrn_jax.models.hrn.fusion import assemble
 from hrn_jax.models.hrn.programs import decode_step, encode_step
-from hrn_jax.nn.architecture import Execution
 from hrn_jax.nn.dropout import no_dropout
+from hrn_jax.nn.execution import Execution
 from tests.runs import random_weights, tiny_plan
 
 CASES = list(synthetic_cases(7, "unseen"))

@@ -14,8 +14,8 @@ from hrn_jax.datasets.synthetic import synthetic_cases
 from hrn_jax.errors import UserError
 from hrn_jax.formats.serial import write_cases
 from hrn_jax.models.linear import fitting
+from hrn_jax.models.linear.config import LinearConfig
 from hrn_jax.models.linear.model import LinearModel
-from hrn_jax.models.linear.outline import Outline
 from hrn_jax.scoring.evaluation import evaluate
 
 TRAIN, VALID = list(synthetic_cases(300, "train")), list(synthetic_cases(60, "valid"))
@@ -24,7 +24,7 @@ TRAIN, VALID = list(synthetic_cases(300, "train")), list(synthetic_cases(60, "va
 def fitted(folder, cases):
     write_cases(folder / "cases.jsonl", cases)
     corpus = corpus_from_file(folder / "cases.jsonl")
-    outline = Outline.from_json(json.loads(json.dumps(Outline.of(corpus, KINDS).to_json())))
+    outline = LinearConfig.from_json(json.loads(json.dumps(LinearConfig.of(corpus, KINDS).to_json())))
     params, _ = fitting.fit(outline, corpus)
     assert {name: (array.shape, array.dtype) for name, array in params.items()} == outline.param_shapes()
     assert all(array.size and np.isfinite(array).all() for array in params.values())
@@ -32,7 +32,7 @@ def fitted(folder, cases):
 
 
 def predict(model, cases, gold_first_level=False):
-    return model.predict(cases, explain=False, gold_first_level=gold_first_level)
+    return model.predict(cases, explain=False, given=["circumstances"] * gold_first_level)
 
 
 def accuracies(model, cases, **options):

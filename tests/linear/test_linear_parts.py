@@ -7,10 +7,9 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
 
 from hrn_jax.cases.case import Case, Defendant
-from hrn_jax.cases.ngrams import hashed_ngrams
-from hrn_jax.datasets.tfidf import Vectorizer, fit_vocabulary
 from hrn_jax.models.linear import heads, ridge
 from hrn_jax.models.linear.views import OTHER, SELF, views_of
+from hrn_jax.text.tfidf import Vectorizer, fit_vocabulary, hashed_ngrams
 
 
 def test_the_hash_is_the_one_that_stored_models_use():

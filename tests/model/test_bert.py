@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 from hrn_jax.errors import UserError
-from hrn_jax.nn.architecture import Execution
 from hrn_jax.nn.bert import Bert
-from hrn_jax.nn.bert_checkpoints import from_hugging_face, read_config, read_weights, read_wordpiece
 from hrn_jax.nn.dropout import Dropout, no_dropout
+from hrn_jax.nn.execution import Execution
 from hrn_jax.nn.longformer import sliding_window_attention
 from hrn_jax.nn.params import assemble
-from hrn_jax.storage.hub import WEIGHT_FILES, find_file
+from hrn_jax.pretrained.bert import from_hugging_face, read_config, read_weights, read_wordpiece
+from hrn_jax.pretrained.hub import WEIGHT_FILES, find_file
 from tests.tiny_bert import write_tiny_bert
 
 INPUT_IDS = np.random.default_rng(0).integers(7, 500, (4, 43))  # Not a whole number of Longformer's blocks.

@@ -7,9 +7,9 @@ import pytest
 import safetensors.numpy
 from flax import serialization, traverse_util
 
-from hrn_jax.chain.wordpiece import WordPiece, WordPieceConfig
 from hrn_jax.errors import UserError
-from hrn_jax.nn.bert_checkpoints import read_config, read_weights, read_wordpiece
+from hrn_jax.pretrained.bert import read_config, read_weights, read_wordpiece
+from hrn_jax.text.wordpiece import WordPiece, WordPieceConfig
 from tests.tiny_bert import PIECES, write_tiny_bert
 
 QUERY = "encoder.layer.1.attention.self.query.weight"

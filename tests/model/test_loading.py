@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from hrn_jax.errors import UserError
-from hrn_jax.models.hrn.pretrained import hugging_face_names, read_weights
+from hrn_jax.pretrained.t5 import hugging_face_names, read_weights
 from tests.runs import ROOT
 
 FIXTURE = ROOT / "tests/fixtures/tiny-mt5"

@@ -12,9 +12,9 @@ from hrn_jax.models.hrn.fusion import assemble
 from hrn_jax.models.hrn.initialization import completed
 from hrn_jax.models.hrn.trees import Trees, score_trees
 from hrn_jax.nn import attention
-from hrn_jax.nn.architecture import Architecture, Execution
+from hrn_jax.nn.architecture import Architecture
 from hrn_jax.nn.dropout import Dropout, no_dropout
-from hrn_jax.nn.execution import checked_kernel
+from hrn_jax.nn.execution import Execution, checked_kernel
 from tests.runs import random_weights
 
 SIZES = Architecture(

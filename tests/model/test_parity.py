@@ -4,18 +4,15 @@ import os
 from pathlib import Path
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 import sentencepiece
 
 from hrn_jax.errors import UserError
-from hrn_jax.models.hrn.fusion import assemble
-from hrn_jax.models.hrn.pretrained import from_hugging_face, read_architecture, read_weights
-from hrn_jax.nn.architecture import Execution
-from hrn_jax.nn.dropout import no_dropout
-from hrn_jax.nn.relative_bias import bucket_of
-from hrn_jax.storage.hub import WEIGHT_FILES, find_file
+from hrn_jax.nn.t5 import bucket_of
+from hrn_jax.pretrained.hub import WEIGHT_FILES, find_file
+from hrn_jax.pretrained.t5 import from_hugging_face, read_architecture, read_weights
+from tests.networks import our_logits
 
 FIXTURE = str(Path(__file__).parent.parent / "fixtures/tiny-mt5")
 EXPECTED = np.load(f"{FIXTURE}/expected.npz")
@@ -38,16 +35,6 @@ def download(name, *, required=False):
             raise
         pytest.skip(str(error).partition(" Set HF_ENDPOINT")[0])
     return name
-
-
-def our_logits(architecture, weights, paragraphs, lengths, decoder_input, **execution):
-    @jax.jit
-    def logits(weights):
-        model = assemble(architecture, Execution(**execution), weights)
-        encoded = model.encode(jnp.asarray(paragraphs), jnp.asarray(lengths), no_dropout())
-        return model(encoded, decoder_input, jnp.ones_like(decoder_input), jnp.zeros_like(decoder_input), no_dropout())
-
-    return logits(weights)
 
 
 def their_logits(torch, model, paragraphs, lengths, decoder_input):

@@ -12,8 +12,8 @@ import pytest
 from huggingface_hub import constants
 
 from hrn_jax.errors import UserError
-from hrn_jax.storage import hub
-from hrn_jax.storage.hub import WEIGHT_FILES, check_has_file, find_file, find_optional_file
+from hrn_jax.pretrained import hub
+from hrn_jax.pretrained.hub import WEIGHT_FILES, check_has_file, find_file, find_optional_file
 
 CONVERSION = {
     "num": 3,

@@ -9,7 +9,7 @@ from jax.interpreters import mlir
 
 from hrn_jax.models.hrn.generation import Generator
 from hrn_jax.models.hrn.programs import Target
-from hrn_jax.nn.architecture import Execution
+from hrn_jax.nn.execution import Execution
 from tests.runs import tiny_plan
 from tests.training.test_step import MESH, gradient_of, steps_for
 

@@ -11,13 +11,13 @@ from flax import serialization
 
 import hrn_jax
 from hrn_jax import train
-from hrn_jax.chain.spiece import train_spiece
 from hrn_jax.errors import UserError
 from hrn_jax.formats.readers import read_cases
 from hrn_jax.inference.predictor import Predictor
 from hrn_jax.inference.saved_model import SavedModel
 from hrn_jax.models.families import make_learner
-from hrn_jax.models.hrn.pretrained import read_weights
+from hrn_jax.pretrained.t5 import read_weights
+from hrn_jax.text.spiece import train_spiece
 from tests.runs import ROOT, SAMPLES, TINY, latest, metrics, tiny_plan, training
 from tests.tiny_bert import write_tiny_bert
 

@@ -24,8 +24,8 @@ from hrn_jax.models.hrn.generation import Generator
 from hrn_jax.models.hrn.programs import Target
 from hrn_jax.models.objective import Placement
 from hrn_jax.models.optimizer import rates_at
-from hrn_jax.nn.architecture import Execution
 from hrn_jax.nn.dropout import no_dropout
+from hrn_jax.nn.execution import Execution
 from tests.runs import SAMPLES, random_weights, tiny_plan
 
 MESH = make_mesh(jax.devices())

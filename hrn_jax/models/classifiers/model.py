@@ -3,7 +3,7 @@
 import bisect
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -19,8 +19,8 @@ from hrn_jax.models.classifiers.alternatives import label_alternatives, term_alt
 from hrn_jax.models.classifiers.features import Row, TokenizedCase, row_for, stack_rows, tokenize_case
 from hrn_jax.models.classifiers.network import Inputs, Outputs
 from hrn_jax.models.seam import Params
-from hrn_jax.nn.architecture import Execution
 from hrn_jax.nn.dropout import no_dropout
+from hrn_jax.nn.execution import Execution
 
 if TYPE_CHECKING:
     from hrn_jax.models.classifiers.spec import ClassifierSpec
@@ -41,7 +41,7 @@ class Classifier:
         self._tokens = spec.architecture.micro_batch_tokens(is_cpu(device))
         self._most_rows = _MOST_ROWS["cpu" if is_cpu(device) else "accelerator"]
 
-    def predict(self, cases: Sequence[Case], *, explain: bool, gold_first_level: bool) -> list[Prediction]:
+    def predict(self, cases: Sequence[Case], *, explain: bool, given: Collection[str] = ()) -> list[Prediction]:
         """A baseline has no first level to be given."""
         groups = (cases[start : start + _CASES_AT_ONCE] for start in range(0, len(cases), _CASES_AT_ONCE))
         return [prediction for group in groups for prediction in self._predict(group, explain)]

@@ -26,8 +26,8 @@ from hrn_jax.models.classifiers.spec import ClassifierSpec
 from hrn_jax.models.objective import LocalBatch, Placement, Sums
 from hrn_jax.models.sampler import Sampler
 from hrn_jax.models.seam import Params
-from hrn_jax.nn.architecture import Execution
 from hrn_jax.nn.dropout import Dropout
+from hrn_jax.nn.execution import Execution
 
 _LENGTH_QUANTILES = (0.35, 0.75, 1.0)  # Each length costs a compilation of the network.
 _LENGTH_STEP = 32

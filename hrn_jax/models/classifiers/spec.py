@@ -13,7 +13,7 @@ from hrn_jax.models.classifiers.architecture import Architecture
 from hrn_jax.models.classifiers.model import Classifier
 from hrn_jax.models.classifiers.network import Head, Heads, Network
 from hrn_jax.models.seam import Model, Params, ParamShapes
-from hrn_jax.nn.architecture import Execution
+from hrn_jax.nn.execution import Execution
 from hrn_jax.nn.params import assemble, named_params, param_shapes
 
 

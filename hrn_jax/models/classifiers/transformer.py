@@ -8,7 +8,6 @@ import numpy as np
 from flax import nnx
 
 from hrn_jax.cases.case import OUTCOME_KINDS
-from hrn_jax.chain.wordpiece import WordPiece, WordPieceConfig
 from hrn_jax.config import Config
 from hrn_jax.console import log
 from hrn_jax.datasets.corpus import Corpus
@@ -17,12 +16,12 @@ from hrn_jax.files import Path, fingerprint
 from hrn_jax.models.classifiers.architecture import SpecialIds, Tokens
 from hrn_jax.models.classifiers.network import NOT_A_NUMBER, Heads, Inputs, Network, Outputs, output_layer
 from hrn_jax.models.objective import ParamGroup
-from hrn_jax.nn.architecture import Execution
 from hrn_jax.nn.bert import Bert, BertConfig
-from hrn_jax.nn.bert_checkpoints import check_weights, read_config, read_weights, read_wordpiece
 from hrn_jax.nn.dropout import Dropout
-from hrn_jax.nn.execution import choose_execution
+from hrn_jax.nn.execution import Execution, choose_execution
+from hrn_jax.pretrained.bert import check_weights, read_config, read_weights, read_wordpiece
 from hrn_jax.storage.weight_files import HostParams
+from hrn_jax.text.wordpiece import WordPiece, WordPieceConfig
 
 # What each placeholder means: the asked defendant, and then the others. Its embedding starts from these words.
 _PLACEHOLDER_WORDS = ("被告本人", *(f"同案{number}" for number in range(1, 17)))

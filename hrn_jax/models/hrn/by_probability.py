@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from hrn_jax.chain.deliberation import Weighed
-from hrn_jax.chain.search import TREE_TOKENS, Tree
 from hrn_jax.chain.shapes import round_up
 from hrn_jax.chain.tasks import Task
 from hrn_jax.hardware.sharding import BY_DEVICE, sharded_shapes
 from hrn_jax.models.hrn.answering import GROWTH, PROMPT_TOKENS, Asked, EncodedBatch, longest_prompt
 from hrn_jax.models.hrn.chain_state import DeliberatingChainState
+from hrn_jax.models.hrn.deliberation import Weighed
 from hrn_jax.models.hrn.programs import score_step
+from hrn_jax.models.hrn.search import TREE_TOKENS, Tree
 from hrn_jax.models.hrn.trees import Trees
 
 if TYPE_CHECKING:

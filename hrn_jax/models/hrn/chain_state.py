@@ -11,10 +11,10 @@ from hrn_jax.cases.case import OUTCOME_KINDS, Case, Judgment, Relationship
 from hrn_jax.cases.explanation import attention_by_sentence, unread_spans
 from hrn_jax.cases.no_judgment import NEVER_NAMED
 from hrn_jax.cases.prediction import Alternative, DefendantPrediction, Prediction, Span
-from hrn_jax.chain.candidates import Candidates, normalized
-from hrn_jax.chain.deliberation import Decider, Opinion, Weighed
 from hrn_jax.chain.questions import WHOLE_CASE, PromptBuilder, Question, tokenize_case
 from hrn_jax.chain.tasks import FIRST_LEVEL, Task
+from hrn_jax.models.decisions import Candidates, normalized
+from hrn_jax.models.hrn.deliberation import Decider, Opinion, Weighed
 
 _TINY = 1e-300
 

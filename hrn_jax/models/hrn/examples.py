@@ -11,11 +11,11 @@ import numpy as np
 from hrn_jax.chain.questions import PromptBuilder, Question, tokenize_case
 from hrn_jax.chain.readings import Reader, make_reader
 from hrn_jax.chain.shapes import Shape, shape_for
-from hrn_jax.chain.tokenizer import TOKENS_VERSION
 from hrn_jax.datasets.corpus import Corpus
 from hrn_jax.datasets.records import prepare_records
 from hrn_jax.errors import UserError
 from hrn_jax.files import fingerprint
+from hrn_jax.text.tokenizer import TOKENS_VERSION
 
 _COUNTERS = ("shapes", "longest_sequences", "reading_tokens")
 

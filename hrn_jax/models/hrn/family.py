@@ -8,7 +8,6 @@ import numpy as np
 
 from hrn_jax.cases.case import MAX_DEFENDANTS, OUTCOME_KINDS
 from hrn_jax.chain.answers import AnswerFormat, check_spelling, words_to_spell
-from hrn_jax.chain.candidates import find_candidates
 from hrn_jax.chain.grammar import answer_pieces, closing_tokens
 from hrn_jax.chain.questions import PromptBuilder
 from hrn_jax.chain.readings import make_reader
@@ -19,6 +18,7 @@ from hrn_jax.datasets.corpus import Corpus
 from hrn_jax.datasets.splits import Splits
 from hrn_jax.errors import UserError
 from hrn_jax.hardware.devices import is_cpu
+from hrn_jax.models.decisions import find_candidates
 from hrn_jax.models.gradient import GradientLearner
 from hrn_jax.models.hrn.embedding_rows import DECAY, TrainedRows
 from hrn_jax.models.hrn.examples import Examples
@@ -27,7 +27,7 @@ from hrn_jax.models.hrn.initializers import Initializer, find_initializer
 from hrn_jax.models.hrn.ngrams import fit_ngrams
 from hrn_jax.models.hrn.objective import candidate_objectives
 from hrn_jax.models.hrn.spec import HrnSpec
-from hrn_jax.models.linear.outline import Outline
+from hrn_jax.models.linear.config import LinearConfig
 from hrn_jax.models.objective import ParamGroup
 from hrn_jax.models.sampler import Sampler
 from hrn_jax.storage.weight_files import HostParams
@@ -97,7 +97,7 @@ def _new_spec(config: Config, chain: Chain, corpus: Corpus, dataset: str, initia
         labels=corpus.labels,
         answer_tokens=sizes.longest_answer + spare,
         candidates=find_candidates(corpus, kinds) if by_probability else {},
-        ngrams=Outline.of(corpus, kinds) if by_probability and chain.ngram_weight else None,
+        ngrams=LinearConfig.of(corpus, kinds) if by_probability and chain.ngram_weight else None,
         trained_rows=_trained_rows(answers, sizes.used_ids),
         dataset=dataset,
     )

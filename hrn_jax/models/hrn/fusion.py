@@ -14,11 +14,12 @@ from jax import Array
 
 from hrn_jax.models.seam import Params, ParamShapes
 from hrn_jax.nn import params as named
-from hrn_jax.nn.architecture import Architecture, Execution
+from hrn_jax.nn.architecture import Architecture
 from hrn_jax.nn.attention import hide_padding
 from hrn_jax.nn.bert import BertEncoder
 from hrn_jax.nn.dropout import Dropout
-from hrn_jax.nn.layers import project
+from hrn_jax.nn.execution import Execution
+from hrn_jax.nn.params import project
 from hrn_jax.nn.t5 import Decoder, Encoder, KeysAndValues
 
 _IN_ENCODER, _ON_CROSS_VALUES, _IN_DECODER = range(3)  # Dropout sites.
@@ -41,7 +42,7 @@ class FusionInDecoder(nnx.Module):
         self.encoder = (
             BertEncoder(architecture.bert, execution) if architecture.bert else Encoder(architecture, execution)
         )
-        self.decoder = Decoder(architecture, execution)
+        self.decoder = Decoder(architecture, execution, architecture.d_encoder)
         self.head = nnx.Param(jnp.zeros((architecture.output_size, architecture.d_model)))
         if architecture.bert:
             self.input_projection = nnx.Param(jnp.zeros((architecture.d_encoder, architecture.d_model)))

@@ -18,7 +18,7 @@ from hrn_jax.models.hrn.fusion import param_shapes
 from hrn_jax.models.hrn.greedy import GreedyAnswerer
 from hrn_jax.models.hrn.programs import Loaded, Target, encode_step, layers_step
 from hrn_jax.models.seam import Params
-from hrn_jax.nn.architecture import Execution
+from hrn_jax.nn.execution import Execution
 
 if TYPE_CHECKING:
     from hrn_jax.models.hrn.spec import HrnSpec

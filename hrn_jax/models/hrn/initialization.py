@@ -7,7 +7,7 @@ import numpy as np
 
 from hrn_jax.models.hrn.fusion import param_shapes
 from hrn_jax.nn.architecture import Architecture
-from hrn_jax.nn.relative_bias import bucket_of
+from hrn_jax.nn.t5 import bucket_of
 from hrn_jax.storage.weight_files import HostParams
 
 

@@ -7,8 +7,6 @@ from typing import Protocol
 import jax
 import numpy as np
 
-from hrn_jax.chain.spiece import SentencePiece, train_spiece
-from hrn_jax.chain.tokenizer import ADDED_TOKEN_WORDS, TOKENS_VERSION, Tokenizer
 from hrn_jax.config import Model, Scratch
 from hrn_jax.datasets.corpus import Corpus
 from hrn_jax.datasets.records import prepare_records
@@ -16,15 +14,17 @@ from hrn_jax.errors import UserError
 from hrn_jax.files import Path, fingerprint, resolve_path
 from hrn_jax.hardware.sharding import make_mesh, replicate_locally
 from hrn_jax.models.families import load_spec
-from hrn_jax.models.hrn import pretrained
 from hrn_jax.models.hrn.initialization import completed, fresh_weights, select_head_rows, with_added_rows
 from hrn_jax.models.hrn.spec import HrnSpec
-from hrn_jax.nn import bert_checkpoints
 from hrn_jax.nn.architecture import Architecture
-from hrn_jax.storage.hub import WEIGHT_FILES, check_has_file
+from hrn_jax.pretrained import bert as bert_checkpoints
+from hrn_jax.pretrained import t5 as pretrained
+from hrn_jax.pretrained.hub import WEIGHT_FILES, check_has_file
 from hrn_jax.storage.trained import read_trained
 from hrn_jax.storage.weight_files import HostParams
 from hrn_jax.storage.workdir import MODEL_FILE
+from hrn_jax.text.spiece import SentencePiece, train_spiece
+from hrn_jax.text.tokenizer import ADDED_TOKEN_WORDS, TOKENS_VERSION, Tokenizer
 
 
 class Initializer(Protocol):
@@ -63,7 +63,8 @@ class _Scratch:
 class _T5:
     def __init__(self, source: str) -> None:
         self.source = source
-        self.architecture = pretrained.read_architecture(source)
+        config = pretrained.read_architecture(source)
+        self.architecture = Architecture(**dataclasses.asdict(config), output_size=config.vocab_size)
         self.tokenizer = Tokenizer(pretrained.read_spiece(source), self.architecture.vocab_size)
         check_has_file(source, WEIGHT_FILES)  # So that missing weights show before the corpus is tokenized.
 

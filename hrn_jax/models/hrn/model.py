@@ -1,6 +1,6 @@
 """An HRN with its weights: cases in, raw predictions out."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 from hrn_jax.cases.case import Case
@@ -9,7 +9,7 @@ from hrn_jax.models.hrn.chain_state import ChainState, DeliberatingChainState
 from hrn_jax.models.hrn.generation import local_generator
 from hrn_jax.models.hrn.ngrams import NgramPath
 from hrn_jax.models.seam import Params
-from hrn_jax.nn.architecture import Execution
+from hrn_jax.nn.execution import Execution
 
 if TYPE_CHECKING:
     from hrn_jax.models.hrn.spec import HrnSpec
@@ -23,8 +23,8 @@ class HrnModel:
         self.loaded = self.generator.load(spec.network_params(params))
         self._ngrams = NgramPath(spec.ngrams, params, spec.candidates) if spec.ngrams else None
 
-    def predict(self, cases: Sequence[Case], *, explain: bool, gold_first_level: bool) -> list[Prediction]:
-        states = self._start(cases, gold_first_level)
+    def predict(self, cases: Sequence[Case], *, explain: bool, given: Collection[str] = ()) -> list[Prediction]:
+        states = self._start(cases, bool(given))
         self.generator.run_chain(self.loaded, states, explain=explain)
         return [state.prediction(explain=explain) for state in states]
 

@@ -6,13 +6,13 @@ from typing import Any
 import jax
 
 from hrn_jax.cases.case import Case
-from hrn_jax.chain.candidates import Candidates
-from hrn_jax.chain.deliberation import Opinion
 from hrn_jax.console import log
 from hrn_jax.datasets.corpus import Corpus
 from hrn_jax.hardware import cluster
+from hrn_jax.models.decisions import Candidates
+from hrn_jax.models.hrn.deliberation import Opinion
+from hrn_jax.models.linear.config import LinearConfig
 from hrn_jax.models.linear.fitting import fit
-from hrn_jax.models.linear.outline import Outline
 from hrn_jax.models.linear.scorer import Scorer
 from hrn_jax.models.seam import Params, ParamShapes
 from hrn_jax.storage.trained import FROZEN
@@ -21,11 +21,11 @@ from hrn_jax.storage.weight_files import HostParams
 _PREFIX = FROZEN + "linear."
 
 
-def ngram_shapes(outline: Outline) -> ParamShapes:
+def ngram_shapes(outline: LinearConfig) -> ParamShapes:
     return {_PREFIX + name: jax.ShapeDtypeStruct(*shape) for name, shape in outline.param_shapes().items()}
 
 
-def fit_ngrams(outline: Outline, corpus: Corpus) -> HostParams:
+def fit_ngrams(outline: LinearConfig, corpus: Corpus) -> HostParams:
     log.info("Fitting the n-gram path.")
     params = cluster.gather(fit(outline, corpus)[0])[0]  # Hosts may round differently, so all take the first one's.
     return {_PREFIX + name: array for name, array in params.items()}
@@ -34,7 +34,7 @@ def fit_ngrams(outline: Outline, corpus: Corpus) -> HostParams:
 class NgramPath:
     """Gives a second opinion on each defendant."""
 
-    def __init__(self, outline: Outline, params: Params, candidates: Mapping[str, Candidates]) -> None:
+    def __init__(self, outline: LinearConfig, params: Params, candidates: Mapping[str, Candidates]) -> None:
         self._candidates = candidates
         self._scorer = Scorer(outline, {name: params[_PREFIX + name] for name in outline.param_shapes()})
         # As `Candidates` writes them: a class, or labels in sorted order.

@@ -28,8 +28,8 @@ from hrn_jax.models.hrn.spec import HrnSpec
 from hrn_jax.models.objective import LocalBatch, Placement, Sums
 from hrn_jax.models.sampler import Sampler
 from hrn_jax.models.seam import Params
-from hrn_jax.nn.architecture import Execution
 from hrn_jax.nn.dropout import Dropout
+from hrn_jax.nn.execution import Execution
 from hrn_jax.storage.trained import FROZEN
 
 _CPU_TOKENS = 768  # Of facts in a micro-batch: a CPU is fastest while activations stay in its cache.

@@ -15,8 +15,9 @@ from hrn_jax.models.hrn.decoding import Decoded, IncrementalDecoder, Prompts, by
 from hrn_jax.models.hrn.fusion import EncoderOutputs, FusionInDecoder, assemble
 from hrn_jax.models.hrn.trees import Trees, score_trees
 from hrn_jax.models.seam import Params
-from hrn_jax.nn.architecture import Architecture, Execution
+from hrn_jax.nn.architecture import Architecture
 from hrn_jax.nn.dropout import no_dropout
+from hrn_jax.nn.execution import Execution
 from hrn_jax.nn.t5 import DecoderLayer
 
 

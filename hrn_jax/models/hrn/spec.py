@@ -10,25 +10,25 @@ import numpy as np
 from hrn_jax.cases.case import KINDS
 from hrn_jax.cases.labels import Labels
 from hrn_jax.chain.answers import AnswerFormat
-from hrn_jax.chain.candidates import Candidates
-from hrn_jax.chain.deliberation import Decider
 from hrn_jax.chain.grammar import Grammar, build_grammar
 from hrn_jax.chain.questions import PromptBuilder
 from hrn_jax.chain.readings import Reader, make_reader
-from hrn_jax.chain.spiece import SentencePiece
 from hrn_jax.chain.tasks import Chain
-from hrn_jax.chain.tokenizer import Tokenizer, Vocabulary
-from hrn_jax.chain.wordpiece import WordPiece, WordPieceConfig
 from hrn_jax.files import Path
+from hrn_jax.models.decisions import Candidates
 from hrn_jax.models.hrn import fusion
+from hrn_jax.models.hrn.deliberation import Decider
 from hrn_jax.models.hrn.embedding_rows import TrainedRows
 from hrn_jax.models.hrn.model import HrnModel
 from hrn_jax.models.hrn.ngrams import ngram_shapes
-from hrn_jax.models.linear.outline import Outline
+from hrn_jax.models.linear.config import LinearConfig
 from hrn_jax.models.seam import Params, ParamShapes
-from hrn_jax.nn.architecture import Architecture, Execution
+from hrn_jax.nn.architecture import Architecture
 from hrn_jax.nn.bert import BertConfig
-from hrn_jax.nn.execution import choose_execution
+from hrn_jax.nn.execution import Execution, choose_execution
+from hrn_jax.text.spiece import SentencePiece
+from hrn_jax.text.tokenizer import Tokenizer, Vocabulary
+from hrn_jax.text.wordpiece import WordPiece, WordPieceConfig
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -41,7 +41,7 @@ class HrnSpec:
     labels: Labels
     answer_tokens: int  # The longest answer that decoding may give.
     candidates: dict[str, Candidates]  # By decision, if it decides by probability.
-    ngrams: Outline | None  # Of its n-gram path, if it has one.
+    ngrams: LinearConfig | None  # Of its n-gram path, if it has one.
     trained_rows: TrainedRows | None  # Of the embedding, if most of it is never used in training.
     dataset: str
     family: str = "hrn"
@@ -132,7 +132,7 @@ class HrnSpec:
             labels=Labels.from_json(saved["labels"]),
             answer_tokens=saved["answer_tokens"],
             candidates={decision: Candidates.from_json(one) for decision, one in saved["candidates"].items()},
-            ngrams=saved["ngrams"] and Outline.from_json(saved["ngrams"]),
+            ngrams=saved["ngrams"] and LinearConfig.from_json(saved["ngrams"]),
             trained_rows=TrainedRows.from_content(rows.read_bytes()) if rows.name in saved["files"] else None,
             dataset=saved["dataset"],
         )

@@ -8,13 +8,13 @@ import numpy as np
 
 from hrn_jax.cases.case import Judgment
 from hrn_jax.datasets.corpus import Corpus
-from hrn_jax.datasets.tfidf import Vectorizer, fit_vocabulary
 from hrn_jax.errors import UserError
 from hrn_jax.models.linear import heads, ridge
-from hrn_jax.models.linear.outline import Arrays, LabelSet, Outline, label_set, log_months
+from hrn_jax.models.linear.config import Arrays, LabelSet, LinearConfig, label_set, log_months
 from hrn_jax.models.linear.relationships import fit_relationships
 from hrn_jax.models.linear.scorer import Block, Heads, Reading
 from hrn_jax.models.linear.views import VIEWS, views_of
+from hrn_jax.text.tfidf import Vectorizer, fit_vocabulary
 
 BLOCK_DEFENDANTS = 6000  # Solved exactly at a time. Memory grows with its square.
 _FEWEST_CASES = 30  # With fewer, held-out scores are noise, so the heads keep their defaults.
@@ -28,7 +28,7 @@ _VIEW_WEIGHTS = {
 _MONTHS_PENALTY = 3000.0
 
 
-def fit(outline: Outline, corpus: Corpus) -> tuple[Arrays, dict[str, float]]:
+def fit(outline: LinearConfig, corpus: Corpus) -> tuple[Arrays, dict[str, float]]:
     """The arrays of `outline.param_shapes()`, and each kind's cross-entropy out of fold. Nothing in it is random."""
     blocks = math.ceil(corpus.summary.defendants / BLOCK_DEFENDANTS)
     sample = (views_of(corpus[index]).texts for index in range(0, len(corpus), math.ceil(blocks / 2)))
@@ -57,7 +57,7 @@ def fit(outline: Outline, corpus: Corpus) -> tuple[Arrays, dict[str, float]]:
 class _Targets:
     """Some defendants' labels as numbers."""
 
-    def __init__(self, outline: Outline, judgments: Sequence[Judgment]) -> None:
+    def __init__(self, outline: LinearConfig, judgments: Sequence[Judgment]) -> None:
         self.outline = outline
         self.sets: Arrays = {}  # An index into the kind's sets, or -1 if it is unlabelled.
         for kind, sets in outline.sets.items():
@@ -82,7 +82,7 @@ class _Targets:
 class _Regression:
     """Each block corrects what the earlier ones get wrong on it, which is one pass of Gauss-Seidel in the dual."""
 
-    def __init__(self, outline: Outline, everyone: _Targets) -> None:
+    def __init__(self, outline: LinearConfig, everyone: _Targets) -> None:
         self.outline = outline
         self.bias = np.concatenate([everyone.outputs(kind).mean(axis=0) for kind in outline.sets])
         self.weights = np.zeros((len(VIEWS), outline.ngrams, len(self.bias)), np.float32)

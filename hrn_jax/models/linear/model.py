@@ -1,24 +1,25 @@
 """From the linear model's probabilities to predictions."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from hrn_jax.cases.case import Case, Judgment
+from hrn_jax.cases.case import Case, Defendant, Judgment
 from hrn_jax.cases.no_judgment import NEVER_NAMED
 from hrn_jax.cases.prediction import Alternative, DefendantPrediction, Prediction
 from hrn_jax.cases.terms import TERM_CLASSES, Term
-from hrn_jax.models.linear.outline import Outline, from_log_months, log_months
+from hrn_jax.models.linear.config import LinearConfig, from_log_months, log_months
 from hrn_jax.models.linear.relationships import RelationshipFinder
 from hrn_jax.models.linear.scorer import Reading, Scorer
+from hrn_jax.models.seam import AnswerScores
 
 
 class LinearModel:
     """It runs on the host, reads the whole fact, and has no attention to show."""
 
-    def __init__(self, outline: Outline, params: Mapping[str, Any]) -> None:
+    def __init__(self, outline: LinearConfig, params: Mapping[str, Any]) -> None:
         self.outline, self.scorer = outline, Scorer(outline, params)
         self._relationships = RelationshipFinder(self.scorer.params) if "relationships" in outline.kinds else None
         self._lengths = from_log_months(np.array([log_months(term) for term in outline.terms]))
@@ -27,19 +28,35 @@ class LinearModel:
     def warm_up(self) -> None:
         """There is nothing to compile."""
 
-    def predict(self, cases: Sequence[Case], *, explain: bool, gold_first_level: bool) -> list[Prediction]:
+    def predict(self, cases: Sequence[Case], *, explain: bool, given: Collection[str] = ()) -> list[Prediction]:
         defendants = [[DefendantPrediction(name, no_judgment=NEVER_NAMED) for name in case.names] for case in cases]
         if reading := self.scorer.read(cases):
             places = list(zip(reading.cases, reading.defendants, strict=True))
             named = [cases[case].defendants[index] for case, index in places]
-            given = self.scorer.circumstances_of([one.judgment for one in named]) if gold_first_level else None
-            for (case, index), one, fields in zip(places, named, self._decide(reading, given), strict=True):
+            circumstances = self._given_circumstances(named, given)
+            for (case, index), one, fields in zip(places, named, self._decide(reading, circumstances), strict=True):
                 defendants[case][index] = DefendantPrediction(one.name, **fields)
         finder = self._relationships
         return [
             Prediction(case.id, tuple(own), finder.find(case) if finder else None, fact_read=1.0)
             for case, own in zip(cases, defendants, strict=True)
         ]
+
+    def score(self, cases: Sequence[Case], *, given: Collection[str] = ()) -> AnswerScores:
+        answers: dict[str, list[Any]] = {
+            kind: [one[0] if kind == "term" else tuple(sorted(one)) for one in sets]
+            for kind, sets in self.outline.sets.items()
+        }
+        if not (reading := self.scorer.read(cases)):
+            return AnswerScores([], answers, {kind: np.zeros((0, len(own))) for kind, own in answers.items()})
+        named = [cases[case].defendants[index] for case, index in zip(reading.cases, reading.defendants, strict=True)]
+        circumstances = self._given_circumstances(named, given)
+        log_probs = {kind: self.scorer.log_probabilities(reading, kind, circumstances) for kind in answers}
+        rows = [(int(case), one.name) for case, one in zip(reading.cases, named, strict=True)]
+        return AnswerScores(rows, answers, log_probs)
+
+    def _given_circumstances(self, named: Sequence[Defendant], given: Collection[str]) -> np.ndarray | None:
+        return self.scorer.circumstances_of([one.judgment for one in named]) if "circumstances" in given else None
 
     def _decide(self, reading: Reading, given: np.ndarray | None) -> Iterator[dict[str, Any]]:
         chances = {kind: np.exp(self.scorer.log_probabilities(reading, kind, given)) for kind in self.outline.sets}

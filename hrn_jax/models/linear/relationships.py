@@ -8,8 +8,8 @@ import numpy as np
 
 from hrn_jax.cases.case import Case, Relationship
 from hrn_jax.datasets.corpus import Corpus
-from hrn_jax.datasets.tfidf import Vectorizer, fit_vocabulary
 from hrn_jax.models.linear.views import DEFENDANT, OTHER, SELF, mark, marked_fact
+from hrn_jax.text.tfidf import Vectorizer, fit_vocabulary
 
 _HELPED = "\ue002"
 _NEIGHBOURS, _FARTHEST, _MARGIN = 3, 40, 12  # In mentions, and twice in characters.

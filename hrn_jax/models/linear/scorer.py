@@ -7,11 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from hrn_jax.cases.case import Case, Judgment
-from hrn_jax.datasets.tfidf import Vectorizer
 from hrn_jax.models.linear import heads
+from hrn_jax.models.linear.config import Arrays, LinearConfig, from_log_months
 from hrn_jax.models.linear.heads import Evidence
-from hrn_jax.models.linear.outline import Arrays, Outline, from_log_months
 from hrn_jax.models.linear.views import VIEWS, Views, views_of
+from hrn_jax.text.tfidf import Vectorizer
 
 _LEAST_PROBABILITY = 1e-30
 
@@ -28,7 +28,7 @@ class Reading(NamedTuple):
 class Block:
     """The features of some cases, at least one of which names a defendant."""
 
-    def __init__(self, views: Sequence[Views], vectorizer: Vectorizer, outline: Outline) -> None:
+    def __init__(self, views: Sequence[Views], vectorizer: Vectorizer, outline: LinearConfig) -> None:
         self.cases = np.repeat(np.arange(len(views)), [len(one.named) for one in views])
         self.defendants = np.array([index for one in views for index in one.named])
         self.statistics = np.concatenate([one.statistics[:, : outline.statistics] for one in views])
@@ -48,7 +48,7 @@ class Block:
 class Heads:
     """From a reading to probabilities. Training uses it too, as its arrays are fitted one after another."""
 
-    def __init__(self, outline: Outline, params: Arrays) -> None:
+    def __init__(self, outline: LinearConfig, params: Arrays) -> None:
         self.outline, self.params = outline, params
 
     def log_probabilities(self, reading: Reading, kind: str, circumstances: np.ndarray | None = None) -> np.ndarray:
@@ -112,7 +112,7 @@ class Heads:
 class Scorer(Heads):
     """A fitted model. `read` does the slow part once, and the methods of `Heads` take its result."""
 
-    def __init__(self, outline: Outline, params: Mapping[str, Any]) -> None:
+    def __init__(self, outline: LinearConfig, params: Mapping[str, Any]) -> None:
         super().__init__(outline, {name: np.asarray(params[name]) for name in outline.param_shapes()})
         values, rows, columns = (self.params[f"ridge.{name}"] for name in ("values", "rows", "columns"))
         weights, ngrams = sparse.csr_array((values, (rows, columns)), outline.ridge_shape), outline.ngrams

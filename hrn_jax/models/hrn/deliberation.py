@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hrn_jax.chain.answers import AnswerFormat, Tokens, join
-from hrn_jax.chain.candidates import DECISION_OF, Candidates
 from hrn_jax.chain.questions import Question
-from hrn_jax.chain.search import Search, Tree, Trie
 from hrn_jax.chain.tasks import Chain, Task
+from hrn_jax.models.decisions import DECISION_OF, Candidates
+from hrn_jax.models.hrn.search import Search, Tree, Trie
 
 # Another model's view of one defendant: by decision, a row of `Candidates.aligned`.
 Opinion = Mapping[str, np.ndarray]

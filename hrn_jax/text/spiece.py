@@ -12,8 +12,8 @@ from sentencepiece import sentencepiece_model_pb2
 
 from hrn_jax.cases.case import Case
 from hrn_jax.cases.names import find_mentions
-from hrn_jax.chain.tokenizer import stretches_between
 from hrn_jax.errors import UserError
+from hrn_jax.text.tokenizer import stretches_between
 
 _TRAINING_CHARACTERS = 3_000_000
 _HAN_WORD = re.compile("[\u4e00-\u9fff]{2,}")

@@ -27,7 +27,7 @@ _ORDER: dict[str, Any] = {"circumstances": CIRCUMSTANCES.index, "articles": arti
 
 
 @dataclasses.dataclass(frozen=True)
-class Outline:
+class LinearConfig:
     """It takes one pass over the training labels."""
 
     kinds: tuple[str, ...]
@@ -114,7 +114,7 @@ class Outline:
 
 
 def label_set(judgment: Judgment, kind: str) -> LabelSet | None:
-    """A judgment's labels of one kind, as `Outline.sets` writes them."""
+    """A judgment's labels of one kind, as `LinearConfig.sets` writes them."""
     if (value := getattr(judgment, kind)) is None:
         return None
     return (value.term_class,) if kind == "term" else tuple(sorted(set(value), key=_ORDER.get(kind)))

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from hrn_jax.chain.spiece import SentencePiece
 from hrn_jax.errors import UserError
-from hrn_jax.models.hrn.fusion import param_shapes
-from hrn_jax.nn.architecture import Architecture
-from hrn_jax.storage.hub import WEIGHT_FILES, find_file
+from hrn_jax.nn.execution import Execution
+from hrn_jax.nn.params import param_shapes
+from hrn_jax.nn.t5 import T5, T5Config
+from hrn_jax.pretrained.hub import WEIGHT_FILES, find_file
 from hrn_jax.storage.weight_files import HostParams, blaming, read_msgpack, read_safetensors
+from hrn_jax.text.spiece import SentencePiece
 
 _BLOCKS = {"attention": "SelfAttention", "cross_attention": "EncDecAttention", "feed_forward": "DenseReluDense"}
 _KERNELS = {"query": "q", "key": "k", "value": "v", "output": "o", "gate": "wi_0", "up": "wi_1"}
@@ -24,11 +25,10 @@ def read_model_type(source: str) -> str | None:
     return _read_settings(source).get("model_type")
 
 
-def read_architecture(source: str) -> Architecture:
+def read_architecture(source: str) -> T5Config:
     config = _read_config(source)
-    return Architecture(
+    return T5Config(
         vocab_size=config.vocab_size,
-        output_size=config.vocab_size,
         d_model=config.d_model,
         d_ff=config.d_ff,
         num_heads=config.num_heads,
@@ -66,10 +66,10 @@ def read_weights(source: str) -> HostParams:
         raise UserError(f"{path} does not fit its config.json: {error}.") from error
 
 
-def from_hugging_face(theirs: HostParams, architecture: Architecture) -> HostParams:
+def from_hugging_face(theirs: HostParams, architecture: T5Config) -> HostParams:
     """Our weights, from arrays with the names and layout of Hugging Face's PyTorch model."""
     weights, unused = {}, dict(theirs)
-    for name, expected in param_shapes(architecture).items():
+    for name, expected in param_shapes(T5, architecture, Execution()).items():
         names = hugging_face_names(name, expected.shape)
         if missing := [one for one in names if one not in unused]:
             raise ValueError(f"{missing[0]} is missing")

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from hrn_jax.chain.answers import Tokens
-from hrn_jax.chain.candidates import normalized
+from hrn_jax.models.decisions import normalized
 
 TREE_TOKENS = 24  # That one pass adds to a question's prompt, unless a single spelling is longer.
 _MOST_PASSES = 3

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from hrn_jax.chain.wordpiece import WordPiece, WordPieceConfig
 from hrn_jax.errors import UserError
 from hrn_jax.files import Path
-from hrn_jax.nn.architecture import Execution
 from hrn_jax.nn.bert import Bert, BertConfig
+from hrn_jax.nn.execution import Execution
 from hrn_jax.nn.params import param_shapes
-from hrn_jax.storage.hub import WEIGHT_FILES, check_has_file, find_file, find_optional_file
+from hrn_jax.pretrained.hub import WEIGHT_FILES, check_has_file, find_file, find_optional_file
 from hrn_jax.storage.weight_files import HostParams, blaming, read_msgpack, read_safetensors
+from hrn_jax.text.wordpiece import WordPiece, WordPieceConfig
 
 # With any other value of these the weights would load, and give wrong states.
 _SUPPORTED = {

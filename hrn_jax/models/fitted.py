@@ -1,0 +1,55 @@
+"""The learner of every model that is fitted in one go on the host, with no gradient steps."""
+
+from collections.abc import Generator
+from typing import Protocol
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from hrn_jax.datasets.corpus import Corpus
+from hrn_jax.hardware.sharding import make_mesh, shard, sharded_shapes
+from hrn_jax.models.seam import Losses, ModelSpec, Params, ScoringModel, TrainState, Update
+
+
+class FittedSpec(ModelSpec, Protocol):
+    """Its module also gives `new_spec(corpus, kinds, dataset)`, so that an ensemble can fit one as its prior."""
+
+    def fit(self, corpus: Corpus) -> tuple[dict[str, np.ndarray], dict[str, float]]:
+        """The arrays of `param_shapes`, and each label kind's cross-entropy on held-out cases."""
+
+    def bind(self, params: Params, precision: str) -> ScoringModel: ...
+
+
+def fit_on_every_process(spec: FittedSpec, corpus: Corpus) -> tuple[dict[str, np.ndarray], dict[str, float]]:
+    """All fit, so that none waits long. Hosts may round differently, so all then take the first one's arrays."""
+    params, losses = spec.fit(corpus)
+    return multihost_utils.broadcast_one_to_all(params) if jax.process_count() > 1 else params, losses
+
+
+class FittedLearner:
+    """Its one step is the whole fit, on the host."""
+
+    steps = 1
+
+    def __init__(self, spec: FittedSpec, corpus: Corpus) -> None:
+        self.spec, self._corpus, self._mesh = spec, corpus, make_mesh(jax.devices())
+
+    def questions_after(self, step: int) -> int:
+        return step * self._corpus.summary.defendants
+
+    def validates_after(self, step: int) -> bool:
+        return True
+
+    def state_shapes(self) -> TrainState:
+        return sharded_shapes({"weights": self.spec.param_shapes()}, self._mesh)
+
+    def first_state(self) -> TrainState:
+        zeros = {name: np.zeros(leaf.shape, leaf.dtype) for name, leaf in self.spec.param_shapes().items()}
+        return shard({"weights": zeros}, self._mesh)
+
+    def updates(self, step: int, state: TrainState) -> Generator[Update]:
+        if step >= self.steps:
+            return
+        params, losses = fit_on_every_process(self.spec, self._corpus)
+        yield Update(shard({"weights": params}, self._mesh), Losses(sum(losses.values()), losses, 0.0), 0.0, 0.0)

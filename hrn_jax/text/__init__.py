@@ -1,0 +1,1 @@
+"""From text to numbers: normalising, tokenizers and hashed TF-IDF."""
