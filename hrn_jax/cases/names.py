@@ -6,7 +6,7 @@ a name decides whether it is whole: 王某1 is someone else, while 王某5000元
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from hrn_jax.cases.characters import folded
@@ -82,6 +82,31 @@ class Mention(NamedTuple):
     defendant: int  # An index into the names.
 
 
+class Segment(NamedTuple):
+    """A span of a fact: one mention of a defendant, or the text between two mentions."""
+
+    start: int
+    end: int
+    rank: int | None  # The mentioned defendant's, counted from 0. None for the text between mentions.
+
+
+class SplitFact(NamedTuple):
+    """A fact cut at its mentions, with the defendants ranked by first mention.
+
+    Models know a defendant by rank, so that neither the names nor the order in which a file lists them can matter.
+    """
+
+    fact: str
+    named: tuple[int, ...]  # For each rank, an index into the names. A defendant who is never mentioned has no rank.
+    segments: tuple[Segment, ...]  # They cover the fact: text, mention, text and so on. A text may be empty.
+
+    def with_mentions_as(self, replacement: Callable[[int], str]) -> str:
+        """The fact with `replacement(rank)` in place of each mention."""
+        return "".join(
+            self.fact[start:end] if rank is None else replacement(rank) for start, end, rank in self.segments
+        )
+
+
 class _Occurrence(NamedTuple):
     """A name's characters in a fact. They may be only the start of another person's name."""
 
@@ -105,6 +130,17 @@ def find_mentions(fact: str, names: Sequence[str]) -> list[Mention]:
         if not mentions or start >= mentions[-1].end:
             mentions.append(Mention(start, start - minus_length, defendant))
     return mentions
+
+
+def split_at_mentions(fact: str, names: Sequence[str]) -> SplitFact:
+    ranks: dict[int, int] = {}
+    segments, position = [], 0
+    for start, end, defendant in find_mentions(fact, names):
+        segments.append(Segment(position, start, None))
+        segments.append(Segment(start, end, ranks.setdefault(defendant, len(ranks))))
+        position = end
+    segments.append(Segment(position, len(fact), None))
+    return SplitFact(fact, tuple(ranks), tuple(segments))
 
 
 def namesakes(fact: str, names: Sequence[str]) -> list[str]:

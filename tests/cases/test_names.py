@@ -6,7 +6,7 @@ from pathlib import Path
 import opencc
 import pytest
 
-from hrn_jax.cases.names import Mention, find_mentions
+from hrn_jax.cases.names import Mention, find_mentions, split_at_mentions
 
 HARD = (Path(__file__).parent / "samples/failing/names.jsonl").read_text("utf-8").splitlines()
 
@@ -74,3 +74,11 @@ def test_the_model_labelled_hard_cases_in_either_script(row):
     traditional = opencc.OpenCC("s2t").convert
     for spelled in (names, list(map(traditional, names))):
         assert find_mentions(traditional(fact), spelled) == find_mentions(fact, names)
+
+
+def test_defendants_are_ranked_by_first_mention_and_the_segments_cover_the_fact():
+    split = split_at_mentions("李某与王某窃得手机，李某", ["王某", "赵某", "李某"])
+    assert split.named == (2, 0)
+    assert split.with_mentions_as("<{}>".format) == "<0>与<1>窃得手机，<0>"
+    texts = [split.fact[start:end] for start, end, _ in split.segments]
+    assert texts == ["", "李某", "与", "王某", "窃得手机，", "李某", ""]
