@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from hrn_jax.cases.case import Case
 from hrn_jax.errors import UserError
@@ -15,6 +16,21 @@ from hrn_jax.judgments.narrative import Voice, voices
 from hrn_jax.judgments.parties import parties_in
 from hrn_jax.judgments.passages import Passage, joined
 from hrn_jax.judgments.sections import sections_of
+
+
+class DocumentCase(NamedTuple):
+    """A case read from a document, and how much of the document its fact leaves out."""
+
+    case: Case  # Its defendants have the labels that the document alleges or holds, and None where it does not say.
+    document_characters: int  # White space is not counted.
+    cut_characters: int  # 0 for a bare fact, which is kept whole.
+
+
+def read_document_cases(path: PathLike, names: Sequence[str] | None = None) -> list[DocumentCase]:
+    """One case for each indictment or judgment in a text, DOCX or HTML file, or one for a bare fact."""
+    case = read_unlabelled_case(path, names)
+    whole, kept = (len("".join(text.split())) for text in (read_text(path), case.fact))
+    return [DocumentCase(case, whole, max(whole - kept, 0))]
 
 
 def read_unlabelled_case(path: PathLike, names: Sequence[str] | None = None) -> Case:
