@@ -100,7 +100,7 @@ class FeedForward(nnx.Module):
 
 
 class RelativeBias(nnx.Module):
-    """One table, which all of a stack's layers share."""
+    """T5's relative position bias: a learned number for each head and each bucket of distances."""
 
     def __init__(self, config: T5Config, *, bidirectional: bool) -> None:
         self.config, self.bidirectional = config, bidirectional
@@ -114,6 +114,10 @@ class RelativeBias(nnx.Module):
         # elements, this has a cheap gradient.
         shifted = jnp.tile(diagonals, length)[:, : length * (2 * length - 1)]
         return shifted.reshape(-1, length, 2 * length - 1)[:, :, :length]
+
+    def by_distance(self, length: int) -> Array:
+        """[N, length], for a key that lies 0, 1, 2, ... tokens before the query."""
+        return self.table[...][bucket_of(-np.arange(length), self.config, bidirectional=self.bidirectional)].T
 
 
 def bucket_of(offsets: np.ndarray, config: T5Config, *, bidirectional: bool) -> np.ndarray:
@@ -141,6 +145,8 @@ class EncoderLayer(nnx.Module):
     def __init__(self, config: T5Config) -> None:
         self.attention = Attention(config)
         self.feed_forward = FeedForward(config)
+        if config.per_layer_relative_bias:
+            self.relative_bias = RelativeBias(config, bidirectional=True)
 
     def __call__(self, x: Array, bias: Array, lengths: Array, dropout: Dropout, execution: Execution) -> Array:
         normed = self.attention.norm(x, execution.dtype)
@@ -157,6 +163,8 @@ class DecoderLayer(nnx.Module):
         self.attention = Attention(config)
         self.cross_attention = Attention(config, d_source)
         self.feed_forward = FeedForward(config)
+        if config.per_layer_relative_bias:
+            self.relative_bias = RelativeBias(config, bidirectional=False)
 
     def __call__(
         self, x: Array, bias: Array, source: KeysAndValues, padding: Array, dropout: Dropout, dtype: str
@@ -166,10 +174,10 @@ class DecoderLayer(nnx.Module):
         own = KeysAndValues(*self.attention.keys_and_values(normed, dropout.at(_ON_VALUES)))
         attended = attend(self.attention.queries(normed), *own, bias)
         x = x + dropout.at(_AFTER_ATTENTION).features(self.attention.merge_heads(attended))
-        x, weights = self._consult_source(x, source, padding, dropout, dtype)
+        x, weights = self._attend_to_source(x, source, padding, dropout, dtype)
         return x, own, weights
 
-    def at_places(
+    def at_positions(
         self, x: Array, places: Array, bias: Array, source: KeysAndValues, padding: Array, dtype: str
     ) -> tuple[Array, Array]:
         """A call's output and cross-attention at `places` [B, P] alone. The other tokens give only keys and values."""
@@ -179,7 +187,7 @@ class DecoderLayer(nnx.Module):
         bias = bias.swapaxes(1, 2)[rows, places].swapaxes(1, 2)  # [B, N, P, T]
         attended = attend(self.attention.queries(normed[rows, places]), keys, values, bias)
         x = x[rows, places] + self.attention.merge_heads(attended)
-        return self._consult_source(x, source, padding, no_dropout(), dtype)
+        return self._attend_to_source(x, source, padding, no_dropout(), dtype)
 
     def step(
         self, x: Array, positions: Array, cache: KeysAndValues, bias: Array, source: KeysAndValues, padding: Array
@@ -192,10 +200,10 @@ class DecoderLayer(nnx.Module):
         cache = jax.tree.map(lambda cached, new: cached.at[place].set(new.swapaxes(1, 2)), cache, own)
         attended = attend(self.attention.queries(normed)[..., None, :], cache.keys, cache.values, bias)[..., 0, :]
         x = x + self.attention.merge_heads(attended)
-        x, weights = self._consult_source(x, source, padding, no_dropout(), dtype)
+        x, weights = self._attend_to_source(x, source, padding, no_dropout(), dtype)
         return x, cache, weights
 
-    def _consult_source(
+    def _attend_to_source(
         self, x: Array, source: KeysAndValues, padding: Array, dropout: Dropout, dtype: str
     ) -> tuple[Array, Array]:
         queries = self.cross_attention.queries(self.cross_attention.norm(x, dtype))
@@ -209,14 +217,18 @@ class Encoder(nnx.Module):
 
     def __init__(self, config: T5Config, execution: Execution) -> None:
         self.depth, self.execution = config.num_layers, execution
-        self.relative_bias = RelativeBias(config, bidirectional=True)
+        self.shares_bias = not config.per_layer_relative_bias
+        if self.shares_bias:
+            self.relative_bias = RelativeBias(config, bidirectional=True)
         self.layers = _stacked(EncoderLayer(config), self.depth)
         self.norm = RMSNorm(config)
 
     def __call__(self, x: Array, lengths: Array, dropout: Dropout) -> Array:  # [B, M, D]
-        bias, execution = self.relative_bias(x.shape[1]), self.execution
+        length, execution = x.shape[1], self.execution
+        shared_bias = self.relative_bias(length) if self.shares_bias else None  # Once, outside the loop.
 
         def apply(x: Array, layer: EncoderLayer, index: Array) -> Array:
+            bias = layer.relative_bias(length) if shared_bias is None else shared_bias
             return layer(x, bias, lengths, dropout.at(_IN_LAYERS).at(index), execution)
 
         x = _through_layers(apply, dropout.at(_ON_INPUT).features(x), (self.layers, jnp.arange(self.depth)), execution)
@@ -229,16 +241,21 @@ class Decoder(nnx.Module):
     def __init__(self, config: T5Config, execution: Execution, d_source: int | None = None) -> None:
         """`d_source` is the width of the encoder's states, if it is not the decoder's own."""
         self.depth, self.execution = config.num_decoder_layers, execution
-        self.relative_bias = RelativeBias(config, bidirectional=False)
+        self.shares_bias = not config.per_layer_relative_bias
+        if self.shares_bias:
+            self.relative_bias = RelativeBias(config, bidirectional=False)
         self.layers = _stacked(DecoderLayer(config, d_source), self.depth)
         self.norm = RMSNorm(config)
 
     def __call__(self, x: Array, segments: Array, cross_kv: KeysAndValues, padding: Array, dropout: Dropout) -> Array:
         """A row [B, T, D] packs several sequences, told apart by `segments` [B, T]. None sees another."""
         same_sequence = segments[:, None, :, None] == segments[:, None, None, :]
-        bias = self.causal_bias(x.shape[1]) + jnp.where(same_sequence, 0, MASK_VALUE)
+        length = x.shape[1]
+        mask = jnp.where(same_sequence & jnp.tri(length, dtype=bool), 0, MASK_VALUE)
+        shared_bias = self.relative_bias(length) + mask if self.shares_bias else None
 
         def apply(x: Array, layer: DecoderLayer, index: Array, source: KeysAndValues) -> Array:
+            bias = layer.relative_bias(length) + mask if shared_bias is None else shared_bias
             return layer(x, bias, source, padding, dropout.at(_IN_LAYERS).at(index), self.execution.dtype)[0]
 
         per_layer = (self.layers, jnp.arange(self.depth), cross_kv)
@@ -247,6 +264,21 @@ class Decoder(nnx.Module):
 
     def causal_bias(self, length: int) -> Array:  # [N, T, T]
         return jnp.where(jnp.tri(length, dtype=bool), self.relative_bias(length), MASK_VALUE)
+
+    def bias_of(self, layer: DecoderLayer, distances: Array, is_visible: Array) -> Array:
+        """A layer's self-attention bias [B, N, ..., T], from how far back each of T keys lies, [B, ..., T]."""
+        table = (self if self.shares_bias else layer).relative_bias.by_distance(distances.shape[-1])
+        bias = table[:, jnp.maximum(distances, 0)].swapaxes(0, 1)
+        return jnp.where(is_visible[:, None], bias, MASK_VALUE)
+
+    def unstacked_layers(self) -> list[DecoderLayer]:
+        """Each layer on its own, with its matrices in the precision of the products."""
+
+        def take(index: int, path: tuple, stacked: Array) -> Array:
+            is_matrix = stacked.ndim == 3 and "relative_bias" not in jax.tree_util.keystr(path)
+            return stacked[index].astype(self.execution.dtype if is_matrix else stacked.dtype)
+
+        return [jax.tree.map_with_path(functools.partial(take, index), self.layers) for index in range(self.depth)]
 
     def cross_kv(self, encodings: Array, dropout: Dropout) -> KeysAndValues:
         """Every layer's cross-attention keys and values: [B, M, D] -> [layers, B, N, M, H]."""

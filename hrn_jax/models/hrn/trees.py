@@ -36,7 +36,7 @@ def score_trees(
     for layer, source in zip(earlier, encoded.cross_kv[:-1], strict=True):
         x, _, weights = layer(x, bias, source, encoded.padding, no_dropout(), model.execution.dtype)
         attention += jnp.take_along_axis(weights, trees.asked[..., None], axis=1)
-    x, weights = last.at_places(x, trees.asked, bias, encoded.cross_kv[-1], encoded.padding, model.execution.dtype)
+    x, weights = last.at_positions(x, trees.asked, bias, encoded.cross_kv[-1], encoded.padding, model.execution.dtype)
     attention += weights
     head = model.head[...]
     return model.decoder.norm(x, "float32") @ (head[pieces] if len(head) > len(pieces) else head).T, attention
