@@ -2,10 +2,11 @@
 
 import dataclasses
 import typing
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, Literal
 
 from hrn_jax.chain.tasks import Chain, check_tasks
+from hrn_jax.console import log
 from hrn_jax.errors import UserError
 
 
@@ -69,7 +70,7 @@ class Classifier:
     """A word2vec text file to start a word model's embedding from."""
 
 
-Family = Literal["hrn", "linear", "topjudge", "mpbfn", "ladan", "neurjudge", "mamd", "bert", "lawformer"]
+Family = Literal["hrn", "quick", "linear", "topjudge", "mpbfn", "ladan", "neurjudge", "mamd", "bert", "lawformer"]
 
 
 @dataclasses.dataclass(slots=True)
@@ -77,13 +78,15 @@ class Model:
     """What is trained."""
 
     family: Family = "hrn"
-    """HRN or one of the baselines. Each has a shipped config, which also sets what suits it."""
+    """HRN, `quick` or one of the baselines. Each has a shipped config, which also sets what suits it."""
     pretrained: str | None = "google/mt5-small"
     """A hub name, a Hugging Face folder, or a model trained here. `scratch` gives the sizes of what it lacks."""
     encoder_layers: int | None = None
     """Keep only this many of a pretrained BERT's first layers."""
     head: Literal["answers", "full"] = "answers"
     """Take the softmax over the pieces that answers can contain, or over the whole vocabulary."""
+    prior: Literal["quick", "linear"] = "linear"
+    """With a `chain.ngram_weight`: the model that HRN is ensembled with. It is fitted before the first step."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of matrix products in training and validation. Auto is bfloat16 on accelerators that have it."""
     scratch: Scratch = dataclasses.field(default_factory=Scratch)
@@ -150,6 +153,9 @@ HARMLESS = {
     ),
     *(f"train.{name}" for name in ("micro_batch_tokens", "log_every", "save_every", "save_minutes")),
 }
+_FITTED_FAMILIES, _PRETRAINED_FAMILIES = ("quick", "linear"), ("hrn", "bert", "lawformer")
+# One set of these goes to every model of a comparison, so a model that has no use for one only says so.
+_SHARED_BY_AN_EXPERIMENT = ("train.", "model.precision", "model.classifier.")
 _SHARES = {"train.warmup_share", "train.dropout", "train.token_dropout", "chain.ngram_weight"}
 _MAY_BE_ZERO = {"seed", "data.split_seed", "train.weight_decay", *_SHARES}
 
@@ -191,6 +197,37 @@ def check_config(config: Config) -> None:
     if config.model.scratch.width % config.model.scratch.heads:
         raise UserError("model.scratch.width must be a multiple of model.scratch.heads.")
     _check_data(config.data)
+
+
+def check_settings_take_effect(config: Config, chosen: Collection[str]) -> None:
+    """Refuses a setting that the user has chosen and this model would ignore. `chosen` holds their dotted keys."""
+    values = {setting.key: setting.value for setting in settings_of(config)}
+    for key in sorted(chosen):
+        if values.get(key) is None or not (reason := _why_unused(key, config)):
+            continue
+        if key.startswith(_SHARED_BY_AN_EXPERIMENT):
+            log.warning(f"{key} has no effect: {reason}.")
+        else:
+            raise UserError(f"{key} would have no effect: {reason}. Leave it out.")
+
+
+def _why_unused(key: str, config: Config) -> str | None:
+    family, chain = config.model.family, config.chain
+    if family != "hrn" and key.startswith(("chain.", "model.scratch.", "model.head", "model.prior")):
+        return f"it is a setting of HRN, and this model is {family}"
+    if family not in _PRETRAINED_FAMILIES and key in ("model.pretrained", "model.encoder_layers"):
+        return f"{family} always starts from nothing"
+    if family in _FITTED_FAMILIES and key.startswith(("train.", "model.precision")):
+        return f"{family} is fitted in one step, with no optimizer"
+    if family in ("hrn", *_FITTED_FAMILIES) and key.startswith("model.classifier."):
+        return "it is a setting of the neural baselines"
+    if key == "chain.ngram_weight" and chain.ngram_weight and chain.decision == "greedy":
+        return "greedy decoding takes no prior, so it needs chain.decision=probability"
+    if key == "model.prior" and not chain.has_prior:
+        return "a prior needs chain.decision=probability and a chain.ngram_weight above 0"
+    if key == "chain.mark_defendant" and chain.reading == "once":
+        return "it needs chain.reading=per_question"
+    return None
 
 
 def _check_data(data: Data) -> None:

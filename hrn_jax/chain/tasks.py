@@ -51,13 +51,22 @@ class Chain:
     decision: Literal["greedy", "probability"] = "greedy"
     """Follow the likeliest tokens, as the paper does; or score the training cases' answers and take the likeliest."""
     ngram_weight: float = 0.0
-    """With `probability`: the share of each answer's score that comes from the `linear` model, fitted alongside."""
+    """With `probability`: the share of each answer's score that comes from the prior, `model.prior`."""
     tasks: tuple[Task, ...] = HRN_TASKS
     """The questions asked, in order. Set in a config file only."""
 
+    @property
+    def has_prior(self) -> bool:
+        return self.decision == "probability" and self.ngram_weight > 0
+
     def drop(self, name: str) -> None:
+        """Removes a task. What only that task answered is no longer in the later tasks' prompts."""
         self._require(name)
-        self.tasks = tuple(task for task in self.tasks if task.name != name)
+        kept = [task for task in self.tasks if task.name != name]
+        lost = _answered_by(self.tasks) - _answered_by(kept)
+        self.tasks = tuple(
+            dataclasses.replace(task, needs=tuple(kind for kind in task.needs if kind not in lost)) for task in kept
+        )
 
     def change(self, name: str, **settings: Any) -> None:
         self._require(name)
@@ -67,9 +76,8 @@ class Chain:
         """The chain for a corpus that has only these label kinds."""
         tasks: list[Task] = []
         for task in self.tasks:
-            answered = {kind for earlier in tasks for kind in earlier.answers}
             answers = tuple(kind for kind in task.answers if kind in kinds)
-            needs = tuple(kind for kind in task.needs if kind in answered)
+            needs = tuple(kind for kind in task.needs if kind in _answered_by(tasks))
             repeats = answers != task.answers and any((answers, needs) == (t.answers, t.needs) for t in tasks)
             if answers and not repeats:
                 tasks.append(dataclasses.replace(task, answers=answers, needs=needs))
@@ -95,15 +103,19 @@ class Chain:
             raise UserError(f"The chain has no task named {name!r}. Its tasks are {', '.join(names)}.")
 
 
+def _answered_by(tasks: Sequence[Task]) -> set[str]:
+    return {kind for task in tasks for kind in task.answers}
+
+
 def check_tasks(tasks: Sequence[Task]) -> None:
     if not tasks or len({task.name for task in tasks}) < len(tasks):
         raise UserError("chain.tasks needs at least one task, and a different name for each.")
     for index, task in enumerate(tasks):
-        if problem := _problem_with(task, later=tasks[index + 1 :], earlier=tasks[:index]):
+        if problem := _problem_with(task, earlier=tasks[:index]):
             raise UserError(f"The task {task.name!r} {problem}.")
 
 
-def _problem_with(task: Task, *, earlier: Sequence[Task], later: Sequence[Task]) -> str | None:
+def _problem_with(task: Task, *, earlier: Sequence[Task]) -> str | None:
     if not task.answers or len(set(task.answers)) < len(task.answers) or {*task.answers, *task.needs} - set(KINDS):
         return f"must give `answers` and `needs` as tuples of {', '.join(KINDS)}, with at least one answer, each once"
     if task.per_case and (len(task.answers) > 1 or task.needs):
@@ -111,6 +123,6 @@ def _problem_with(task: Task, *, earlier: Sequence[Task], later: Sequence[Task])
     if task.weight <= 0 or not task.prompt.strip():
         return "needs a prompt and a weight above 0"
     for kind in task.needs:
-        if any(kind in other.answers for other in later) and not any(kind in other.answers for other in earlier):
+        if kind not in _answered_by(earlier):
             return f"needs {kind}, so it must come after a task that answers {kind}"
     return None

@@ -17,8 +17,8 @@ def _module(family: str) -> Any:
     match family:
         case "hrn":
             name = "hrn.family"
-        case "linear":
-            name = "linear"
+        case "linear" | "quick":
+            name = family
         case "topjudge" | "mpbfn" | "ladan" | "neurjudge" | "mamd" | "bert" | "lawformer":
             name = "classifiers.family"
         case _:

@@ -81,6 +81,19 @@ def _model_from_2(model: Json) -> Json:
     return model | {key: model[key] | {"statistics": 57} for key in ("outline", "ngrams") if model.get(key)}
 
 
+def _run_from_3(run: Json) -> Json:
+    config = run["config"]
+    model = config["model"] | {"prior": "linear"}
+    return run | {"config": config | {"model": model, "chain": _without_unanswered_needs(config["chain"])}}
+
+
+def _without_unanswered_needs(chain: Json) -> Json:
+    """Earlier releases stored such a need, and left it out of the prompt."""
+    answered = {kind for task in chain["tasks"] for kind in task["answers"]}
+    tasks = [task | {"needs": [kind for kind in task["needs"] if kind in answered]} for task in chain["tasks"]]
+    return chain | {"tasks": tasks}
+
+
 _STEPS: dict[int, dict[str, Callable[[Json], Json]]] = {
     1: {
         "run.json": _run_from_1,
@@ -89,5 +102,5 @@ _STEPS: dict[int, dict[str, Callable[[Json], Json]]] = {
         "notes": _notes_from_1,
     },
     2: {"model.json": _model_from_2},
-    3: {},
+    3: {"run.json": _run_from_3},
 }

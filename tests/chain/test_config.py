@@ -6,7 +6,7 @@ import inspect
 import pytest
 
 from hrn_jax.chain.tasks import Chain, Task, check_tasks
-from hrn_jax.config import Config, settings_of
+from hrn_jax.config import Config, check_settings_take_effect, settings_of
 from hrn_jax.config_files import load_config
 from hrn_jax.errors import UserError
 from tests.runs import ROOT
@@ -89,6 +89,42 @@ def test_a_task_cannot_need_a_later_answer():
     early = Task(name="early", prompt="问", answers=("term",), needs=("charges",))
     with pytest.raises(UserError, match="'early' needs charges"):
         check_tasks([early, Task(name="late", prompt="问", answers=("charges",))])
+
+
+def test_a_need_that_nothing_answers_is_refused():
+    with pytest.raises(UserError, match="'only' needs charges"):
+        check_tasks([Task(name="only", prompt="问", answers=("term",), needs=("charges",))])
+
+
+def choose(name, *settings):
+    config = load_config(name)
+    for setting in settings_of(config):
+        setattr(setting.section, setting.field.name, dict(settings).get(setting.key, setting.value))
+    check_settings_take_effect(config, dict(settings))
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "value"),
+    [
+        ("linear", "model.pretrained", "runs/linear"),
+        ("topjudge", "model.pretrained", "google/mt5-small"),
+        ("bert", "chain.paragraphs", 8),
+        ("base", "chain.ngram_weight", 0.5),
+        ("base", "model.prior", "linear"),
+        ("fast", "chain.mark_defendant", False),
+    ],
+)
+def test_a_setting_that_would_be_ignored_is_refused(name, key, value):
+    with pytest.raises(UserError, match=f"{key} would have no effect"):
+        choose(name, (key, value))
+
+
+def test_a_comparisons_shared_settings_and_a_shipped_configs_own_are_not_refused(logged):
+    choose("hrn_bert", ("chain.decision", "greedy"))
+    choose("linear", ("model.pretrained", None))
+    assert not logged()
+    choose("linear", ("train.epochs", 3))
+    assert "train.epochs has no effect" in logged()
 
 
 def test_the_reference_explains_every_setting_as_the_source_does():
