@@ -1,3 +1,5 @@
 """Why a defendant gets no judgment, in the same words for every model."""
 
-NEVER_NAMED = "The fact never names this defendant."
+from hrn_jax.cases.prediction import NEVER_NAMED
+
+__all__ = ["NEVER_NAMED"]

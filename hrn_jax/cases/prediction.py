@@ -5,9 +5,12 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from hrn_jax.cases.case import Judgment, Relationship
-from hrn_jax.cases.terms import LONGEST_OF_EACH_CLASS, Term
+from hrn_jax.cases.terms import LONGEST_OF_EACH_CLASS, TERM_CLASSES, Term
 
 Span = tuple[int, int]  # Start and end, in characters of the fact.
+
+LIGHTEST_CLASS = TERM_CLASSES - 1
+NEVER_NAMED = "The fact never names this defendant."  # Why a defendant gets no judgment, from any model.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -28,7 +31,7 @@ class TermOfClass(Term):
 
 
 class Alternative(NamedTuple):
-    """One answer that a model weighed for a label kind."""
+    """One possible answer for a label kind, with its probability."""
 
     answer: tuple[str, ...] | int  # A set of labels, or a term's class.
     probability: float
@@ -38,6 +41,14 @@ class Alternative(NamedTuple):
         return {**answer, "probability": self.probability}
 
 
+class Ceiling(NamedTuple):
+    """The heaviest terms that some charges allow. The default is the most that any charges do."""
+
+    months: int = 300
+    life: bool = True
+    death: bool = True
+
+
 @dataclasses.dataclass(frozen=True)
 class TermRange:
     """A run of neighbouring term classes. Classes count down as terms grow, so the lightest has the larger number."""
@@ -45,22 +56,50 @@ class TermRange:
     lightest_class: int
     heaviest_class: int
     coverage: float  # How often such a range is meant to hold the truth.
+    ceiling: Ceiling = dataclasses.field(default=Ceiling(), compare=False)  # It can lie inside the heaviest class.
 
     @property
     def text(self) -> str:
         """Such as "1 to 36 months"."""
-        fewest = LONGEST_OF_EACH_CLASS[9 - self.lightest_class] + 1 if self.lightest_class < 10 else 0
-        if self.heaviest_class == 0:
-            return f"{fewest} months to life or death"
-        most = LONGEST_OF_EACH_CLASS[10 - self.heaviest_class]
-        return f"{fewest} to {most} months" if most else "no penalty"
+        if self.heaviest_class == LIGHTEST_CLASS:
+            return "a fine or no penalty"
+        fewest, most = months_of_class(self.lightest_class).start, months_of_class(self.heaviest_class)[-1]
+        if self.heaviest_class > 0 or not self.ceiling.life:
+            return f"{fewest} to {min(most, self.ceiling.months)} months"
+        beyond = "life or death" if self.ceiling.death else "life"
+        return f"{fewest} months to {beyond}" if fewest <= self.ceiling.months else beyond
 
     @property
     def classes(self) -> range:
         return range(self.heaviest_class, self.lightest_class + 1)
 
     def to_json(self) -> dict[str, Any]:
-        return {**dataclasses.asdict(self), "text": self.text}
+        classes = {"lightest_class": self.lightest_class, "heaviest_class": self.heaviest_class}
+        return classes | {"coverage": self.coverage, "text": self.text}
+
+
+def months_of_class(term_class: int) -> range:
+    """The lengths in a term class. Class 0 also holds life and death."""
+    longest = (*LONGEST_OF_EACH_CLASS, Ceiling().months)
+    place = LIGHTEST_CLASS - term_class
+    return range(longest[place - 1] + 1 if place else 0, longest[place] + 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class StatutoryRange:
+    """The penalties that the Criminal Law sets for one defendant's charges, on the facts of the case."""
+
+    min_months: int
+    max_months: int
+    life: bool
+    death: bool
+    may_be_mitigated: bool  # Whether a circumstance lets the court go below `min_months`.
+    text: str  # Such as "3 to 10 years".
+    basis: str  # Such as "Article 264: 150,000 yuan is 数额巨大".
+    kinds: tuple[str, ...] = ()  # Of `Term`.
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self) | {"kinds": list(self.kinds)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,6 +116,11 @@ class DefendantPrediction:
     confidences: Mapping[str, float] = dataclasses.field(default_factory=dict)  # That each label kind is right.
     alternatives: Mapping[str, tuple[Alternative, ...]] = dataclasses.field(default_factory=dict)  # Likeliest first.
     term_range: TermRange | None = None
+    given: tuple[str, ...] = ()  # The label kinds that were taken from the input, and not predicted.
+    statutory_range: StatutoryRange | None = None
+    # If asked for: the passages that support each label kind's answer, and each label by itself, strongest first.
+    evidence: Mapping[str, tuple[Span, ...]] = dataclasses.field(default_factory=dict)
+    label_evidence: Mapping[str, tuple[Span, ...]] = dataclasses.field(default_factory=dict)
 
     @property
     def chains_agree(self) -> bool | None:
@@ -88,14 +132,17 @@ class DefendantPrediction:
         return len(set(outcomes)) == 1 if len(outcomes) > 1 else None
 
     def to_json(self) -> dict[str, Any]:
-        alternatives = {kind: [one.to_json() for one in weighed] for kind, weighed in self.alternatives.items()}
+        alternatives = {kind: [one.to_json() for one in ranked] for kind, ranked in self.alternatives.items()}
         return _without_nones(
             name=self.name,
             **_judgment_to_json(self.judgment),
+            given=list(self.given) or None,
             confidence=self.confidence,
             confidences=dict(self.confidences) or None,
             alternatives=alternatives or None,
             term_range=self.term_range and self.term_range.to_json(),
+            statutory_range=self.statutory_range and self.statutory_range.to_json(),
+            evidence={kind: [list(span) for span in spans] for kind, spans in self.evidence.items()} or None,
             chain=self.chain,
             chains_agree=self.chains_agree,
             chains={chain: _judgment_to_json(judgment) for chain, judgment in self.chains.items()} or None,
@@ -114,12 +161,16 @@ class Prediction:
     calibrated: bool = False
     unread: tuple[Span, ...] = ()  # The parts that it did not see, if asked for.
     unfamiliar: bool | None = None  # Whether the case is unlike the training cases, if the model can tell.
+    fact: str | None = None  # The fact itself, where the user has asked to see what was read of a document.
+    document_cut: float | None = None  # The share of a document that was cut away to leave the fact.
 
     def to_json(self) -> dict[str, Any]:
         """The line that `predict` writes. What the model did not give is left out."""
         has_confidence = any(defendant.confidence is not None for defendant in self.defendants)
         return _without_nones(
             id=self.id,
+            fact=self.fact,
+            document_cut=self.document_cut,
             fact_read=self.fact_read,
             calibrated=self.calibrated if has_confidence else None,
             unfamiliar=self.unfamiliar,

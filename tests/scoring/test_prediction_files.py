@@ -74,7 +74,7 @@ def test_probabilities_are_written_and_read_back(read):
 @pytest.mark.parametrize(
     ("lightest", "heaviest", "text"),
     [
-        (10, 10, "no penalty"),
+        (10, 10, "a fine or no penalty"),
         (10, 8, "0 to 9 months"),
         (6, 6, "13 to 24 months"),
         (1, 0, "121 months to life or death"),
