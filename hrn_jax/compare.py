@@ -11,8 +11,16 @@ from hrn_jax.files import Path, is_remote, resolve_path
 from hrn_jax.formats.prediction_files import read_predictions
 from hrn_jax.formats.readers import read_cases
 from hrn_jax.reports.comparison_tables import FORMATS, print_comparison
-from hrn_jax.scoring.comparison import Comparison, Run, commonest_row, find_row, group_into_rows, score_run
-from hrn_jax.scoring.experiments import Experiment, ablated_in_vain
+from hrn_jax.scoring.comparison import (
+    Comparison,
+    Experiment,
+    ScoredRun,
+    commonest_row,
+    duplicate_of,
+    find_row,
+    group_into_rows,
+    score_run,
+)
 from hrn_jax.storage.gold_first_level import is_of_final_weights
 from hrn_jax.storage.workdir import MODEL_FILE, Workdir, read_versioned
 
@@ -22,7 +30,7 @@ _SPLITS = ("test", "valid")  # In order of preference.
 def main(argv: Sequence[str] | None = None) -> None:
     flags = _parse_flags(argv)
     experiments = [_read_experiment(source, name) for source, name in _names_by_source(flags.rows).items()]
-    experiments = list(_without_vain_ablations(experiments))
+    experiments = list(_without_duplicate_ablations(experiments))
     directories = [one.source for one in experiments if one.is_run]
     if not directories:
         raise UserError(
@@ -85,9 +93,9 @@ def _read_experiment(source: str, name: str | None) -> Experiment:
     return Experiment.of_run(source, name, record, chain["tasks"] if chain else ())
 
 
-def _without_vain_ablations(experiments: Sequence[Experiment]) -> Iterator[Experiment]:
+def _without_duplicate_ablations(experiments: Sequence[Experiment]) -> Iterator[Experiment]:
     for experiment in experiments:
-        if repeated := ablated_in_vain(experiment, experiments):
+        if repeated := duplicate_of(experiment, experiments):
             log.warning(
                 f"{experiment.source} is left out: on these training cases, {experiment.name} removes nothing "
                 f"from {repeated.name}."
@@ -129,7 +137,7 @@ def _shared_dataset(directories: Sequence[str]) -> str:
     return datasets[0]
 
 
-def _score(experiment: Experiment, split: str, cases: Sequence[Case], *, multiljp: bool) -> Iterator[Run]:
+def _score(experiment: Experiment, split: str, cases: Sequence[Case], *, multiljp: bool) -> Iterator[ScoredRun]:
     if not experiment.is_run:
         yield score_run(experiment, cases, read_predictions(experiment.source), multiljp=multiljp)
         return

@@ -7,11 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from hrn_jax import console
 from hrn_jax.console import printable
 from hrn_jax.reports.tables import KIND_TITLES, Bold, TextTable, counted, percent, print_table, term_rules_sentence
-from hrn_jax.scoring.authors_rule import compare_rules
-from hrn_jax.scoring.comparison import Comparison, Row
-from hrn_jax.scoring.metrics import AUTHORS_TERM, METRICS
-from hrn_jax.scoring.published import PUBLISHED
-from hrn_jax.scoring.significance import FEWEST_CASES, RESAMPLES, Difference, paired_bootstrap
+from hrn_jax.scoring.comparison import Comparison, ResultRow
+from hrn_jax.scoring.metrics import FEWEST_CASES_TO_TEST, METRICS, RESAMPLES, Difference, paired_bootstrap
+from hrn_jax.scoring.paper import AUTHORS_TERM, PUBLISHED, compare_rules
 
 FORMATS = ("text", "markdown", "latex")
 _METRIC_TITLES = dict(zip(METRICS, ("Acc", "MP", "MR", "F1"), strict=True))
@@ -57,7 +55,7 @@ def _score_table(comparison: Comparison, kinds: Sequence[str]) -> TextTable:
     return TextTable(f"{cases}, % ({covered})", ["run", "seeds", *_columns(kinds, list(_METRIC_TITLES.values()))], rows)
 
 
-def _score_columns(rows: Sequence[Row], kind: str) -> Iterator[list[str]]:
+def _score_columns(rows: Sequence[ResultRow], kind: str) -> Iterator[list[str]]:
     summaries = [[counts.summary() for counts in row.tallies(kind)] for row in rows]
     for metric in METRICS:
         values = [[summary[metric] for summary in seeds] for seeds in summaries]
@@ -94,7 +92,7 @@ def _difference_table(comparison: Comparison, kinds: Sequence[str]) -> TextTable
     return TextTable(title, ["run", *_columns(kinds, [_METRIC_TITLES[metric] for metric in _TESTED])], rows)
 
 
-def _differences(row: Row, reference: Row, kind: str) -> list[str]:
+def _differences(row: ResultRow, reference: ResultRow, kind: str) -> list[str]:
     if not (row.tallies(kind) and reference.tallies(kind)):
         return [_ABSENT] * len(_TESTED)
     differences = paired_bootstrap(row.tallies(kind), reference.tallies(kind))
@@ -136,14 +134,15 @@ def _notes(comparison: Comparison) -> Iterator[str]:
         yield term_rules_sentence(compare_rules(one for case in comparison.cases for one in case.defendants)) + "."
     if _has_differences(comparison):
         yield (
-            f"p is from a two-sided paired bootstrap over cases ({RESAMPLES:,} resamples; needs {FEWEST_CASES} cases). "
-            "It covers the choice of cases, not of seeds, and is not corrected for multiple comparisons."
+            f"p is from a two-sided paired bootstrap over cases ({RESAMPLES:,} resamples; needs "
+            f"{FEWEST_CASES_TO_TEST} cases). It covers the choice of cases, not of seeds, and is not corrected for "
+            "multiple comparisons."
         )
     if _has_published(comparison):
         yield "Published rows are quoted from Lyu et al. (2023), not run here. Their terms follow the authors' rule."
 
 
-def _unmatched_notes(rows: Sequence[Row]) -> Iterator[str]:
+def _unmatched_notes(rows: Sequence[ResultRow]) -> Iterator[str]:
     for row in rows:
         if missing := max(run.missing_defendants for run in row.runs):
             yield f"{row.title} gives no prediction for {counted(missing, 'defendant')}, counted as wrong."

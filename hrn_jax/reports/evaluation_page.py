@@ -12,7 +12,7 @@ from hrn_jax.files import PathLike
 from hrn_jax.reports import plots, tables
 from hrn_jax.reports.pages import confidence_view, write_page
 from hrn_jax.reports.wording import describe, glossed
-from hrn_jax.scoring import mistakes
+from hrn_jax.scoring import error_analysis
 from hrn_jax.scoring.matching import Matching, Pair, match
 from hrn_jax.scoring.metrics import LabelScore, tally
 
@@ -45,7 +45,7 @@ def write_evaluation_page(
         unmatched=list(tables.unmatched_sentences(scores)),
         per_label={kind: _per_label(matching, kind) for kind in kinds if kind != "relationships"},
         term_confusion=_term_confusion(matching) if "term" in kinds else None,
-        confused_charges=mistakes.confused_charges(matching).most_common(_CONFUSIONS_SHOWN),
+        confused_charges=error_analysis.confused_charges(matching).most_common(_CONFUSIONS_SHOWN),
         calibration_plot="calibration" in scores and plots.calibration_plot(scores["calibration"]["bins"]),
         loss_plot=training_log and plots.loss_plot(training_log),
         validation_plot=validation_log and plots.validation_plot(validation_log),
@@ -68,7 +68,7 @@ def _per_label(matching: Matching, kind: str) -> list[LabelScore]:
 
 
 def _term_confusion(matching: Matching) -> dict[str, Any]:
-    counts = mistakes.term_confusion(matching)
+    counts = error_analysis.term_confusion(matching)
     unanswered = [None] if any(predicted is None for _, predicted in counts) else []
     columns = [*range(TERM_CLASSES), *unanswered]
     # Confusions have a scale of their own. Beside a good model's diagonal they would not show.

@@ -10,8 +10,9 @@ from rich.text import Text
 from hrn_jax import console
 from hrn_jax.cases.case import KINDS, OUTCOME_KINDS
 from hrn_jax.console import printable
-from hrn_jax.scoring.breakdowns import BREAKDOWNS
-from hrn_jax.scoring.metrics import AUTHORS_TERM, METRICS
+from hrn_jax.scoring.error_analysis import BREAKDOWNS
+from hrn_jax.scoring.metrics import METRICS
+from hrn_jax.scoring.paper import AUTHORS_TERM
 
 KIND_TITLES = {**{kind: kind for kind in KINDS}, AUTHORS_TERM: "term, authors' rule"}
 _METRIC_COLUMNS = ("defendants", "accuracy", "precision", "recall", "F1")

@@ -1,1 +1,1 @@
-"""Metrics, significance tests and tables, from gold and predicted judgments."""
+"""Metrics, calibration and comparisons, from gold and predicted judgments."""

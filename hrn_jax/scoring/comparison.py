@@ -1,23 +1,87 @@
-"""Gathers runs into the rows of a results table: one row per experiment, with its seeds."""
+"""Gathers runs into the rows of a results table: one for each experiment, and one for the commonest label."""
 
 import collections
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self
 
-from hrn_jax.cases.case import OUTCOME_KINDS, Case
-from hrn_jax.cases.prediction import Prediction
+from hrn_jax.cases.case import OUTCOME_KINDS, Case, Judgment
+from hrn_jax.cases.prediction import DefendantPrediction, Prediction, TermOfClass
+from hrn_jax.config import HARMLESS
 from hrn_jax.errors import UserError
-from hrn_jax.scoring.commonest import commonest_labels, commonest_predictions
 from hrn_jax.scoring.evaluation import tally_kinds
-from hrn_jax.scoring.experiments import Experiment
 from hrn_jax.scoring.matching import Matching, match
-from hrn_jax.scoring.metrics import AUTHORS_TERM, Tally
+from hrn_jax.scoring.metrics import Tally
+from hrn_jax.scoring.paper import AUTHORS_TERM
 
+Tasks = Sequence[Mapping[str, Any]]  # As run.json and model.json store them.
+_TASKS = "chain.tasks"
 COMMONEST = "commonest label"
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Experiment:
+    """Where some predictions came from: a run with its settings, or another system's file with only a name."""
+
+    source: str  # A work directory or a prediction file.
+    name: str
+    seed: int | None = None
+    settings: Mapping[str, str] = dataclasses.field(default_factory=dict)  # All that defines it: dotted key to JSON.
+    trained_tasks: Tasks = ()  # What is left of its chain, given the label kinds that its corpus has.
+    commonest: Mapping[str, Any] | None = None  # The commonest labels of its training cases.
+
+    @classmethod
+    def of_run(cls, directory: str, name: str | None, record: Mapping[str, Any], trained_tasks: Tasks) -> Self:
+        """`record` is the run's run.json."""
+        settings = {key: value for key, value in _flatten(record["config"]) if key != "seed" and key not in HARMLESS}
+        # A file is known by its content, not by its path.
+        settings |= {f"data.{split}": content for split, content in record["data"].items()} | {"steps": record["steps"]}
+        return cls(
+            source=directory,
+            name=name or record["name"],
+            seed=record["config"]["seed"],
+            settings={key: json.dumps(value, ensure_ascii=False) for key, value in settings.items()},
+            trained_tasks=trained_tasks,
+            commonest=record.get("commonest"),
+        )
+
+    @property
+    def is_run(self) -> bool:
+        return self.seed is not None
+
+    @property
+    def configured_tasks(self) -> list[Any]:
+        """What each task of its config answers and needs."""
+        return [(task["answers"], task["needs"]) for task in json.loads(self.settings.get(_TASKS, "[]"))]
+
+    @property
+    def trained_as(self) -> Any:
+        """Equal for runs that train the same model. A task's name and wording change nothing but the noise."""
+        total = sum(task["weight"] for task in self.trained_tasks)
+        tasks = [(task["answers"], task["needs"], task["weight"] / total) for task in self.trained_tasks]
+        return tasks, {key: value for key, value in self.settings.items() if key != _TASKS}
+
+
+def duplicate_of(experiment: Experiment, experiments: Sequence[Experiment]) -> Experiment | None:
+    """The run that an ablation duplicates, because the corpus has no labels for the tasks that it removes."""
+    if not experiment.trained_tasks:
+        return None
+    alike = [other for other in experiments if other.trained_as == experiment.trained_as]
+    fullest = max(alike, key=lambda other: len(other.configured_tasks))
+    return None if fullest.configured_tasks == experiment.configured_tasks else fullest
+
+
+def _flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in config.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
 @dataclasses.dataclass(frozen=True)
-class Run:
+class ScoredRun:
     """One set of predictions, scored."""
 
     experiment: Experiment
@@ -28,11 +92,11 @@ class Run:
 
 
 @dataclasses.dataclass(frozen=True)
-class Row:
+class ResultRow:
     """One line of the table."""
 
     title: str
-    runs: tuple[Run, ...]  # One per seed.
+    runs: tuple[ScoredRun, ...]  # One per seed.
 
     @property
     def gold_first_level(self) -> bool:
@@ -46,15 +110,15 @@ class Row:
 class Comparison:
     """All that a results table shows."""
 
-    systems: Sequence[Row]
-    commonest: Row
-    reference: Row
+    systems: Sequence[ResultRow]
+    commonest: ResultRow
+    reference: ResultRow
     dataset: str
     split: str
     cases: Sequence[Case]
 
     @property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[ResultRow]:
         return [*self.systems, self.commonest]
 
     @property
@@ -71,7 +135,7 @@ def score_run(
     *,
     multiljp: bool,
     gold_first_level: bool = False,
-) -> Run:
+) -> ScoredRun:
     matching = match(cases, predictions, multiljp=multiljp)
     if not any(pair.prediction for pair in matching.pairs):
         raise UserError(
@@ -83,24 +147,24 @@ def score_run(
     return _scored(experiment, matching, gold_first_level)
 
 
-def commonest_row(experiments: Sequence[Experiment], cases: Sequence[Case], *, multiljp: bool) -> Row:
-    """From the training cases of the first run that recorded them. If none did, from `cases` themselves."""
+def commonest_row(experiments: Sequence[Experiment], cases: Sequence[Case], *, multiljp: bool) -> ResultRow:
+    """Counts labels in the training cases of the first run that recorded them, or else in `cases` themselves."""
     recorded = next((one.commonest for one in experiments if one.commonest), None)
     matching = match(cases, commonest_predictions(recorded or commonest_labels(cases), cases), multiljp=multiljp)
     experiment = Experiment(source="", name=COMMONEST, commonest=recorded)
-    return Row(COMMONEST, (_scored(experiment, matching, gold_first_level=False),))
+    return ResultRow(COMMONEST, (_scored(experiment, matching, gold_first_level=False),))
 
 
-def group_into_rows(runs: Sequence[Run]) -> list[Row]:
+def group_into_rows(runs: Sequence[ScoredRun]) -> list[ResultRow]:
     rows = collections.defaultdict(list)
     for run in runs:
         rows[run.experiment.name, frozenset(run.experiment.settings.items()), run.gold_first_level].append(run)
     for seeds in rows.values():
         _refuse_repeated_seeds([run.experiment for run in seeds if run.experiment.is_run])
-    return [Row(_title(seeds[0], runs), tuple(seeds)) for seeds in rows.values()]
+    return [ResultRow(_title(seeds[0], runs), tuple(seeds)) for seeds in rows.values()]
 
 
-def find_row(rows: Sequence[Row], title: str, source: str) -> Row:
+def find_row(rows: Sequence[ResultRow], title: str, source: str) -> ResultRow:
     """The row with this title, else the one that holds this directory's or file's ordinary predictions."""
     by_title = [row for row in rows if row.title == title]
     by_source = [
@@ -112,12 +176,12 @@ def find_row(rows: Sequence[Row], title: str, source: str) -> Row:
     return (by_title + by_source)[0]
 
 
-def _scored(experiment: Experiment, matching: Matching, gold_first_level: bool) -> Run:
+def _scored(experiment: Experiment, matching: Matching, gold_first_level: bool) -> ScoredRun:
     missing = sum(pair.prediction is None for pair in matching.pairs)
-    return Run(experiment, tally_kinds(matching), gold_first_level, missing, len(matching.unknown_cases))
+    return ScoredRun(experiment, tally_kinds(matching), gold_first_level, missing, len(matching.unknown_cases))
 
 
-def _title(run: Run, runs: Sequence[Run]) -> str:
+def _title(run: ScoredRun, runs: Sequence[ScoredRun]) -> str:
     """The run's name, with whichever settings tell it from others of that name."""
     name, own = run.experiment.name, run.experiment.settings
     namesakes = [other.experiment.settings for other in runs if other.experiment.name == name]
@@ -138,3 +202,26 @@ def _refuse_repeated_seeds(experiments: Sequence[Experiment]) -> None:
                 f"{first.source} and {experiment.source} have the same settings and the same seed ({first.seed}), "
                 "which would understate the spread. Leave one out."
             )
+
+
+def commonest_labels(cases: Iterable[Case]) -> dict[str, Any]:
+    """The commonest set of articles, set of charges and term class, as JSON. A kind that no one has is left out."""
+    counts: dict[str, collections.Counter[Any]] = collections.defaultdict(collections.Counter)
+    for judgment in (defendant.judgment for case in cases for defendant in case.defendants):
+        for kind, labels in (("articles", judgment.articles), ("charges", judgment.charges)):
+            if labels:
+                counts[kind][tuple(sorted(labels))] += 1
+        if judgment.term:
+            counts["term"][judgment.term.term_class] += 1
+    # Sorted, so that a tie does not depend on the order of the cases.
+    commonest = {kind: max(sorted(counter), key=counter.__getitem__) for kind, counter in counts.items()}
+    return {kind: answer if kind == "term" else list(answer) for kind, answer in commonest.items()}
+
+
+def commonest_predictions(commonest: Mapping[str, Any], cases: Iterable[Case]) -> Iterator[Prediction]:
+    judgment = Judgment(
+        articles=tuple(commonest.get("articles", ())) or None,
+        charges=tuple(commonest.get("charges", ())) or None,
+        term=TermOfClass(stated_class=commonest["term"]) if "term" in commonest else None,
+    )
+    return (Prediction(case.id, tuple(DefendantPrediction(name, judgment) for name in case.names)) for case in cases)

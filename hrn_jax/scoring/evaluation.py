@@ -9,12 +9,11 @@ import numpy as np
 
 from hrn_jax.cases.case import OUTCOME_KINDS, Case
 from hrn_jax.cases.prediction import Prediction
-from hrn_jax.scoring.authors_rule import compare_rules
-from hrn_jax.scoring.breakdowns import break_down
+from hrn_jax.scoring.calibration import calibration_scores
+from hrn_jax.scoring.error_analysis import break_down, error_in_months, range_scores, signed_errors_by_charge
 from hrn_jax.scoring.matching import Matching, match
-from hrn_jax.scoring.metrics import AUTHORS_TERM, Instance, Tally, instances, precision_recall_f1, tally
-from hrn_jax.scoring.reliability import calibration_scores
-from hrn_jax.scoring.term_errors import error_in_months, range_scores, signed_errors_by_charge
+from hrn_jax.scoring.metrics import Instance, Tally, instances, precision_recall_f1, tally
+from hrn_jax.scoring.paper import AUTHORS_TERM, compare_rules
 
 Scores = dict[str, Any]
 _EXAMPLES = 5

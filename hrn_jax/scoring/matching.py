@@ -11,7 +11,7 @@ from hrn_jax.cases.labels import restrict_to_multiljp
 from hrn_jax.cases.prediction import DefendantPrediction, Prediction
 from hrn_jax.cases.written_charges import read_charge_names
 
-Labels = frozenset[Hashable]  # Of any kind. A term is a set of one class.
+LabelSet = frozenset[Hashable]  # Of any kind. A term is a set of one class.
 Gold = TypeVar("Gold")
 Predicted = TypeVar("Predicted")
 
@@ -24,9 +24,9 @@ class Pair:
     case: Case
     defendant: Defendant
     prediction: DefendantPrediction | None  # None if the system left them out.
-    gold: dict[str, Labels]  # By label kind. Unlabelled kinds are absent.
-    predicted: dict[str, Labels]
-    chains: dict[str, dict[str, Labels]]
+    gold: dict[str, LabelSet]  # By label kind. Unlabelled kinds are absent.
+    predicted: dict[str, LabelSet]
+    chains: dict[str, dict[str, LabelSet]]
 
     def is_right(self, kinds: Iterable[str]) -> bool:
         """Whether every one of `kinds` that has a gold label is matched exactly."""
@@ -94,7 +94,7 @@ def _line_up(
 def _pair_defendants(
     index: int, case: Case, prediction: Prediction, multiljp: bool
 ) -> tuple[tuple[Pair, ...], list[DefendantPrediction]]:
-    def labels(judgment: Judgment) -> dict[str, Labels]:
+    def labels(judgment: Judgment) -> dict[str, LabelSet]:
         judgment = _in_todays_spelling(judgment)
         return _label_sets(restrict_to_multiljp(judgment) if multiljp else judgment)
 
@@ -118,7 +118,7 @@ def _in_todays_spelling(judgment: Judgment) -> Judgment:
     return dataclasses.replace(judgment, charges=tuple(names))
 
 
-def _label_sets(judgment: Judgment) -> dict[str, Labels]:
+def _label_sets(judgment: Judgment) -> dict[str, LabelSet]:
     labels = {
         "circumstances": judgment.circumstances,
         "articles": judgment.articles,
@@ -128,7 +128,7 @@ def _label_sets(judgment: Judgment) -> dict[str, Labels]:
     return {kind: frozenset(values) for kind, values in labels.items() if values is not None}
 
 
-def _involving(name: str, relationships: Sequence[Relationship] | None) -> dict[str, Labels]:
+def _involving(name: str, relationships: Sequence[Relationship] | None) -> dict[str, LabelSet]:
     if relationships is None:
         return {}
     pairs = (Relationship(*map(_in_one_width, pair)) for pair in relationships)

@@ -1,4 +1,7 @@
-"""Accuracy and macro precision, recall and F1, from counts that are kept per case so that cases can be resampled."""
+"""Accuracy and macro precision, recall and F1, and a paired test of the difference between two systems.
+
+Counts are kept for each case, so that cases can be resampled.
+"""
 
 import dataclasses
 from collections.abc import Hashable, Iterable, Sequence
@@ -8,20 +11,22 @@ import numpy as np
 
 from hrn_jax.cases.case import Relationship
 from hrn_jax.cases.labels import MULTILJP_ARTICLES, MULTILJP_CHARGES
-from hrn_jax.scoring.authors_rule import authors_term_class
-from hrn_jax.scoring.matching import Labels, Matching
+from hrn_jax.scoring.matching import LabelSet, Matching
+from hrn_jax.scoring.paper import AUTHORS_TERM, authors_term_class
 
 METRICS = ("accuracy", "macro_precision", "macro_recall", "macro_f1")
-AUTHORS_TERM = "term_authors_rule"
 _MULTILJP_LABELS = {"articles": MULTILJP_ARTICLES, "charges": MULTILJP_CHARGES}
+RESAMPLES = 2000
+FEWEST_CASES_TO_TEST = 20  # With fewer, the bootstrap finds differences that are not there.
+_RESAMPLES_AT_ONCE = 100  # It bounds memory.
 
 
 class Instance(NamedTuple):
     """One defendant's gold and predicted labels of one kind."""
 
     case_index: int
-    gold: Labels
-    predicted: Labels | None  # No answer is wrong, even where the right answer is "none".
+    gold: LabelSet
+    predicted: LabelSet | None  # No answer is wrong, even where the right answer is "none".
 
 
 class LabelScore(NamedTuple):
@@ -49,8 +54,8 @@ class Tally:
     def metrics(self, weights: np.ndarray) -> dict[str, np.ndarray]:
         """The metrics when each case counts `weights` [..., cases] times."""
         gold, predicted, hits = weights @ self.gold, weights @ self.predicted, weights @ self.hits
-        labels_in_play = ((gold + predicted > 0) | self.fixed_labels).sum(-1)
-        macro = [_ratio(score.sum(-1), labels_in_play) for score in precision_recall_f1(hits, gold, predicted)]
+        labels_counted = ((gold + predicted > 0) | self.fixed_labels).sum(-1)
+        macro = [_ratio(score.sum(-1), labels_counted) for score in precision_recall_f1(hits, gold, predicted)]
         accuracy = _ratio(weights @ self.right, weights @ self.defendants)
         return dict(zip(METRICS, [accuracy, *macro], strict=True))
 
@@ -120,3 +125,37 @@ def _label_of(item: Hashable) -> Hashable:
 def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
     """Of two counts, and 0 where undefined."""
     return numerator / np.maximum(denominator, 1)
+
+
+class Difference(NamedTuple):
+    """The difference between two systems in one metric."""
+
+    value: float
+    p: float | None  # None where there are too few cases to test.
+
+
+def paired_bootstrap(system: Sequence[Tally], reference: Sequence[Tally]) -> dict[str, Difference]:
+    """Each metric's difference between the two means over seeds, and its two-sided p-value.
+
+    Whole cases are drawn, the same ones for both sides, because co-defendants tend to be right or wrong together.
+    """
+    scored = np.flatnonzero(reference[0].defendants)
+
+    def differences(draws: np.ndarray) -> np.ndarray:
+        weights = np.zeros((len(draws), len(reference[0].defendants)))
+        weights[:, scored] = draws
+        return (_mean_over_seeds(system, weights) - _mean_over_seeds(reference, weights)).round(12)
+
+    observed = differences(np.ones((1, len(scored))))[0].tolist()
+    if len(scored) < FEWEST_CASES_TO_TEST:
+        return {metric: Difference(value, None) for metric, value in zip(METRICS, observed, strict=True)}
+    rng, evenly = np.random.default_rng(0), np.full(len(scored), 1 / len(scored))
+    batches = (rng.multinomial(len(scored), evenly, _RESAMPLES_AT_ONCE) for _ in range(RESAMPLES // _RESAMPLES_AT_ONCE))
+    resampled = np.concatenate([differences(draws) for draws in batches])  # [resamples, metrics]
+    rarer_side = np.minimum((resampled <= 0).sum(0), (resampled >= 0).sum(0))
+    p_values = np.minimum(2 * (rarer_side + 1) / (RESAMPLES + 1), 1).tolist()
+    return dict(zip(METRICS, map(Difference, observed, p_values), strict=True))
+
+
+def _mean_over_seeds(seeds: Sequence[Tally], weights: np.ndarray) -> np.ndarray:
+    return np.mean([np.stack(list(seed.metrics(weights).values()), axis=-1) for seed in seeds], axis=0)

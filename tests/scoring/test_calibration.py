@@ -9,9 +9,8 @@ from sklearn.calibration import calibration_curve
 from hrn_jax.cases.case import Judgment
 from hrn_jax.cases.prediction import Alternative, DefendantPrediction, Prediction, TermRange
 from hrn_jax.cases.terms import Term
-from hrn_jax.scoring.calibration import Calibration, finished, fit_calibration
+from hrn_jax.scoring.calibration import Calibration, finished, fit_calibration, fit_tail, term_range
 from hrn_jax.scoring.evaluation import evaluate
-from hrn_jax.scoring.term_ranges import fit_tail, term_range
 from tests.scoring.samples import answer_to, charged, gold_case, noisy_predictions, random_cases, weighed_predictions
 
 GOLD = Judgment(charges=("盗窃罪",), term=Term("detention", 3))

@@ -15,7 +15,7 @@ from hrn_jax.errors import UserError
 from hrn_jax.files import write_json
 from hrn_jax.formats.prediction_files import write_predictions
 from hrn_jax.formats.serial import write_cases
-from hrn_jax.scoring.commonest import commonest_labels
+from hrn_jax.scoring.comparison import commonest_labels
 from hrn_jax.scoring.evaluation import evaluate
 from hrn_jax.storage.gold_first_level import final_weights_stamp, save_gold_first_level
 from hrn_jax.storage.upgrades import FORMAT_VERSION

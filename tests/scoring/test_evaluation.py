@@ -10,8 +10,8 @@ from hrn_jax.cases.labels import MULTILJP_ARTICLES, MULTILJP_CHARGES
 from hrn_jax.cases.prediction import DefendantPrediction, Prediction, TermOfClass, TermRange
 from hrn_jax.cases.terms import Term
 from hrn_jax.reports.tables import detail_tables, print_scores, summary_sentences
-from hrn_jax.scoring.authors_rule import authors_term_class
 from hrn_jax.scoring.evaluation import evaluate, selection_score
+from hrn_jax.scoring.paper import authors_term_class
 from tests.scoring.samples import answer_to, charged, gold_case, noisy_predictions, random_cases
 
 THEFT, FRAUD = "盗窃罪", "诈骗罪"

@@ -4,8 +4,7 @@ from scipy import stats
 
 from hrn_jax.scoring.evaluation import evaluate
 from hrn_jax.scoring.matching import match
-from hrn_jax.scoring.metrics import tally
-from hrn_jax.scoring.significance import paired_bootstrap
+from hrn_jax.scoring.metrics import paired_bootstrap, tally
 from tests.scoring.samples import answer_to, charged, gold_case, noisy_predictions, random_cases
 
 
