@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from hrn_jax.cases.case import OUTCOME_KINDS, Case, Judgment
 from hrn_jax.cases.prediction import DefendantPrediction, Prediction, TermOfClass
@@ -18,6 +18,13 @@ from hrn_jax.scoring.paper import AUTHORS_TERM
 Tasks = Sequence[Mapping[str, Any]]  # As run.json and model.json store them.
 _TASKS = "chain.tasks"
 COMMONEST = "commonest label"
+
+
+class ChainOfRun(NamedTuple):
+    """A run's tasks as its config lists them, and what is left of them given the label kinds that its corpus has."""
+
+    configured: Tasks
+    trained: Tasks
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -34,7 +41,7 @@ class Experiment:
     @classmethod
     def of_run(cls, directory: str, name: str | None, record: Mapping[str, Any], trained_tasks: Tasks) -> Self:
         """`record` is the run's run.json."""
-        settings = {key: value for key, value in _flatten(record["config"]) if key != "seed" and key not in HARMLESS}
+        settings = {key: value for key, value in flatten(record["config"]) if key != "seed" and key not in HARMLESS}
         # A file is known by its content, not by its path.
         settings |= {f"data.{split}": content for split, content in record["data"].items()} | {"steps": record["steps"]}
         return cls(
@@ -51,31 +58,41 @@ class Experiment:
         return self.seed is not None
 
     @property
-    def configured_tasks(self) -> list[Any]:
-        """What each task of its config answers and needs."""
-        return [(task["answers"], task["needs"]) for task in json.loads(self.settings.get(_TASKS, "[]"))]
+    def chain(self) -> ChainOfRun:
+        return ChainOfRun(json.loads(self.settings.get(_TASKS, "[]")), self.trained_tasks)
 
     @property
-    def trained_as(self) -> Any:
-        """Equal for runs that train the same model. A task's name and wording change nothing but the noise."""
-        total = sum(task["weight"] for task in self.trained_tasks)
-        tasks = [(task["answers"], task["needs"], task["weight"] / total) for task in self.trained_tasks]
-        return tasks, {key: value for key, value in self.settings.items() if key != _TASKS}
+    def other_settings(self) -> dict[str, str]:
+        return {key: value for key, value in self.settings.items() if key != _TASKS}
+
+
+def removes_nothing(ablated: ChainOfRun, full: ChainOfRun) -> bool:
+    """Whether two configs ask different questions, and yet train the same chain, for lack of labels in the corpus."""
+
+    def questions(tasks: Tasks) -> list[Any]:  # A task's name and wording change nothing but the noise.
+        total = sum(task["weight"] for task in tasks)
+        return [(list(task["answers"]), list(task["needs"]), task["weight"] / total) for task in tasks]
+
+    ours, theirs = ([question[:2] for question in questions(chain.configured)] for chain in (ablated, full))
+    return ours != theirs and questions(ablated.trained) == questions(full.trained)
 
 
 def duplicate_of(experiment: Experiment, experiments: Sequence[Experiment]) -> Experiment | None:
-    """The run that an ablation duplicates, because the corpus has no labels for the tasks that it removes."""
-    if not experiment.trained_tasks:
-        return None
-    alike = [other for other in experiments if other.trained_as == experiment.trained_as]
-    fullest = max(alike, key=lambda other: len(other.configured_tasks))
-    return None if fullest.configured_tasks == experiment.configured_tasks else fullest
+    """The run with the most tasks among those from which `experiment` removes nothing."""
+    duplicated = [
+        other
+        for other in experiments
+        if other.other_settings == experiment.other_settings
+        and len(other.chain.configured) > len(experiment.chain.configured)
+        and removes_nothing(experiment.chain, other.chain)
+    ]
+    return max(duplicated, key=lambda other: len(other.chain.configured), default=None)
 
 
-def _flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in config.items():
         if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{key}.")
+            yield from flatten(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
 
