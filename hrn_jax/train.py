@@ -28,8 +28,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     unablated = load_config(base, overrides, data_from=flags.data_from, inherited=inherited).chain if base else None
 
     from hrn_jax.hardware import cluster  # JAX is imported once the flags are known to be good.
+    from hrn_jax.hardware.devices import fix_gpu_memory_limit
     from hrn_jax.training.run import dry_run, train
 
+    fix_gpu_memory_limit()
     with cluster.joined(flags):
         if flags.dry_run:
             print(json.dumps(dry_run(name, config, workdir, unablated=unablated)))

@@ -6,7 +6,7 @@ import logging
 import os
 import pickle
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import jax
@@ -15,9 +15,14 @@ from jax.experimental import multihost_utils
 
 from hrn_jax.console import log, progress, report_failure
 from hrn_jax.errors import UserError
+from hrn_jax.hardware.devices import DeviceDescription, describe_device
 from hrn_jax.hardware.sharding import BY_DEVICE, make_mesh
 
 T = TypeVar("T")
+
+
+class OtherProcessError(Exception):
+    """Something that every process attempted has failed in another one."""
 
 
 @contextlib.contextmanager
@@ -50,6 +55,29 @@ def gather(value: T) -> list[T]:
     longest = int(multihost_utils.process_allgather(np.int32(len(data))).max())
     padded = np.pad(data, (0, 2 ** longest.bit_length() - len(data)))  # Few sizes, so few compilations.
     return [pickle.loads(row.tobytes()) for row in multihost_utils.process_allgather(padded)]
+
+
+def all_or_none(attempt: Callable[[], T]) -> T:
+    """Runs `attempt`, which must not communicate, in every process. If it raises in any of them, it raises in all."""
+    try:
+        result = attempt()
+    except Exception as error:
+        gather(str(error))
+        raise
+    for process, message in enumerate(gather(None)):
+        if message is not None:
+            raise OtherProcessError(f"in process {process}: {message}")
+    return result
+
+
+def weakest_device() -> DeviceDescription:
+    """The least memory and the oldest GPU of any process. All plan for it, so that all compile the same step."""
+    devices = gather(describe_device(jax.local_devices()[0]))
+    return DeviceDescription(
+        platform=devices[0].platform,
+        compute_capability=min(device.compute_capability for device in devices),
+        memory=min(device.memory for device in devices),
+    )
 
 
 def vote(condition: bool) -> jax.Array | bool:

@@ -1,11 +1,14 @@
 """What the local devices offer, and JAX's settings for them."""
 
+import dataclasses
 import os
 from typing import Any
 
 import jax
 import psutil
+from jax.sharding import AbstractMesh, Mesh
 
+from hrn_jax.errors import UserError
 from hrn_jax.files import cache_dir
 
 GIB = 2**30
@@ -14,6 +17,45 @@ _PEAKS = {
     "RTX 3090 Ti": 80, "RTX 3090": 71, "RTX 4090": 165, "A100": 312, "H100 PCIe": 756, "H100 80GB": 989, "H200": 989,
     "TPU v4": 275, "TPU v5 lite": 197, "TPU v5": 459, "TPU v6 lite": 918,
 }  # fmt: skip
+# JAX refuses to start if both are set. The second is the older name.
+_MEMORY_FRACTION, _OLD_MEMORY_FRACTION = "XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION"
+
+
+@dataclasses.dataclass(frozen=True)
+class DeviceDescription:
+    """What decides how a network is run on a device. It stands in for a `jax.Device` in the functions here."""
+
+    platform: str  # cpu, gpu or tpu
+    compute_capability: float = 0  # Of a GPU.
+    memory: int = 0  # In bytes.
+
+
+def describe_device(device: Any) -> DeviceDescription:
+    capability = float(device.compute_capability) if device.platform == "gpu" else 0
+    return DeviceDescription(device.platform, capability, total_memory(device))
+
+
+def compiler_options(mesh: Mesh | AbstractMesh) -> dict[str, Any] | None:
+    """For `jax.jit(..., compiler_options=...)` of every program that runs a network on this mesh."""
+    if isinstance(mesh, Mesh) and mesh.devices.flat[0].platform == "gpu":
+        # XLA's Triton matrix products fail to compile for some batch sizes, and cuBLAS takes any.
+        return {"xla_gpu_enable_triton_gemm": False}
+    return None
+
+
+def fix_gpu_memory_limit() -> None:
+    """Makes JAX's limit the memory that it reserves at the start. Call it before JAX first uses a device.
+
+    Left alone, jax 0.12 reserves 75% of a GPU and reports all of it as the limit. A step that was sized for that limit
+    would fail whenever a desktop or cuDNN holds some of the rest.
+    """
+    if not os.environ.get(memory_fraction_variable()):
+        os.environ[_MEMORY_FRACTION] = "0.75"
+
+
+def memory_fraction_variable() -> str:
+    """The name of the environment variable that sets JAX's share of a GPU's memory."""
+    return _OLD_MEMORY_FRACTION if os.environ.get(_OLD_MEMORY_FRACTION) else _MEMORY_FRACTION
 
 
 def use_compilation_cache() -> None:
@@ -35,9 +77,16 @@ def has_bfloat16(device: Any) -> bool:
 
 def total_memory(device: Any) -> int:
     """Bytes that JAX may use on the device. Never its free memory, which would make runs differ."""
+    if isinstance(device, DeviceDescription):
+        return device.memory
     if is_cpu(device):
         return psutil.virtual_memory().total // jax.local_device_count()
-    return device.memory_stats()["bytes_limit"]
+    if limit := (device.memory_stats() or {}).get("bytes_limit"):
+        return limit
+    raise UserError(
+        f"JAX does not report the memory of this {device.device_kind}, so batches cannot be sized for it. "
+        "If XLA_PYTHON_CLIENT_ALLOCATOR is set, unset it."
+    )
 
 
 def memory_needed(compiled: jax.stages.Compiled) -> int:

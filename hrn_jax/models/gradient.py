@@ -1,30 +1,90 @@
-"""The learner of every network: AdamW on an objective, compiled to fit the devices at hand."""
+"""The learner of every network: it orders the questions, compiles a step that fits the devices, and runs it."""
 
 import contextlib
 import dataclasses
 import functools
+import itertools
+import math
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any
 
 import grain
 import jax
+import numpy as np
 from jax.sharding import AbstractMesh, Mesh
 
 from hrn_jax.config import Train
 from hrn_jax.console import log
 from hrn_jax.errors import UserError
-from hrn_jax.hardware.devices import GIB, memory_needed, total_memory
+from hrn_jax.hardware import cluster
+from hrn_jax.hardware.devices import (
+    GIB,
+    DeviceDescription,
+    is_cpu,
+    memory_fraction_variable,
+    memory_needed,
+    total_memory,
+)
 from hrn_jax.hardware.sharding import BY_DEVICE, make_mesh, shard, sharded_shapes, shardings_of
-from hrn_jax.models.objective import Objective, ParamGroup, Placement
-from hrn_jax.models.optimizer import AdamW, rates_at
-from hrn_jax.models.sampler import Sampler
 from hrn_jax.models.seam import ModelSpec, TrainState, Update
-from hrn_jax.models.step import TrainStep
+from hrn_jax.models.step import AdamW, Objective, ParamGroup, Placement, TrainStep, rates_at
+from hrn_jax.nn.execution import agree_on_cudnn, retry_without_cudnn
 from hrn_jax.storage.trained import FROZEN, without_frozen
 from hrn_jax.storage.weight_files import HostParams
 
 USABLE_SHARE = 0.9  # Of a device's memory. The rest is for kernels' workspace and fragmentation.
+
+
+class Sampler:
+    """Which questions each step trains on: every epoch's are laid end to end, and cut every `batch_size`.
+
+    The seed and the step alone decide, so a run resumes anywhere.
+    """
+
+    def __init__(self, questions: Sequence[int], settings: Train, *, by_case: bool, seed: int) -> None:
+        """`questions` has each example's number of questions. `by_case` keeps them together, to be read once."""
+        self._counts, self._by_case, self._seed, self._settings = np.array(questions), by_case, seed, settings
+        self._epoch_order = functools.lru_cache(maxsize=2)(self._shuffle)
+        self.per_epoch = int(self._counts.sum())
+        if settings.max_steps:
+            self.total = settings.max_steps * settings.batch_size
+        else:
+            self.total = settings.epochs * self.per_epoch
+        self.steps = math.ceil(self.total / settings.batch_size)
+
+    def questions_after(self, step: int) -> int:
+        return min(step * self._settings.batch_size, self.total)
+
+    def validates_after(self, step: int) -> bool:
+        period = self.per_epoch * self._settings.validate_every
+        return step == self.steps or self.questions_after(step) // period > self.questions_after(step - 1) // period
+
+    def readings(self, step: int) -> list[tuple[int, list[int]]]:
+        """For each reading of a step (counted from 1): its example, and which of that example's questions."""
+        drawn = []
+        for position in range(self.questions_after(step - 1), self.questions_after(step)):
+            epoch, index = divmod(position, self.per_epoch)
+            example, question = self._epoch_order(epoch)[index].tolist()
+            drawn.append((epoch, example, question))
+        if not self._by_case:
+            return [(example, [question]) for _, example, question in drawn]
+        groups = itertools.groupby(drawn, lambda one: one[:2])
+        return [(example, [question for _, _, question in group]) for (_, example), group in groups]
+
+    def most_readings(self) -> int:
+        """An upper bound on a step's readings. A batch can hold part of a case at each of its two ends."""
+        batch_size = self._settings.batch_size
+        return min(batch_size, batch_size // int(self._counts.min()) + 2) if self._by_case else batch_size
+
+    def _shuffle(self, epoch: int) -> np.ndarray:
+        """[questions, 2]: an example and one of its questions."""
+        random = np.random.default_rng([self._seed, epoch])
+        examples = random.permutation(len(self._counts))
+        counts = self._counts[examples]
+        within = np.arange(self.per_epoch) - np.repeat(np.cumsum(counts) - counts, counts)
+        pairs = np.stack([np.repeat(examples, counts), within], axis=1)
+        return pairs if self._by_case else pairs[random.permutation(self.per_epoch)]
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -38,8 +98,10 @@ class GradientLearner:
     objectives: Callable[[Any, int], Iterable[Objective]]
     group_of: Callable[[str], ParamGroup]
     first_params: Callable[[], HostParams]
-    # The bytes that validation needs on one device, if they can be known.
-    validation_memory: Callable[[], int] | None = None
+    # Compiles every program that validation can run, and returns the most bytes that one needs on a device. It is
+    # called before the first step, only on an accelerator, and again if cuDNN has to be given up.
+    compile_validation: Callable[[], int] | None = None
+    validation_memory: Callable[[], int] | None = None  # The old name, until its callers have moved.
 
     @property
     def steps(self) -> int:
@@ -70,17 +132,43 @@ class GradientLearner:
 
     def updates(self, step: int, state: TrainState) -> Generator[Update]:
         """No update is waited for, so the next batch is prepared and sent while the device works."""
-        mesh, shapes = make_mesh(jax.devices()), self.state_shapes()
-        train_step, largest = self._compile(mesh, shapes)
-        programs = {_signature(largest.args_info[0][1]): largest}
+        mesh = make_mesh(jax.devices())
+        train_step, compiled = self.compile(cluster.weakest_device(), mesh)
         with contextlib.closing(self._local_batches(train_step.objective, after=step)) as batches:
             for number, (arrays, flops) in enumerate(batches, step + 1):
-                batch = _to_devices(arrays, mesh)
-                if (signature := _signature(batch)) not in programs:
-                    programs[signature] = train_step.trace(shapes, batch).lower().compile()
+                batch = jax.make_array_from_process_local_data(jax.NamedSharding(mesh, BY_DEVICE), arrays)
                 rates = rates_at(number, self.steps, self.settings)
-                state, losses = programs[signature](state, batch, rates)
+                state, losses = compiled(state, batch, rates)
                 yield Update(state, losses, rates.general, flops)
+
+    def compile(self, device: DeviceDescription, mesh: Mesh) -> tuple[TrainStep, jax.stages.Compiled]:
+        """Compiles all that the run needs, so that a failure comes now and not after the first epoch."""
+        log.info(f"Compiling for {mesh.size} × {jax.local_devices()[0].device_kind}.")
+        started, shapes = time.perf_counter(), self.state_shapes(mesh)
+
+        def attempt() -> tuple[TrainStep, jax.stages.Compiled]:
+            next(self.candidate_steps(device, mesh))  # Planning a step makes this process check cuDNN.
+            agree_on_cudnn()
+            self._prepare_validation(device, shapes, mesh)
+            return compile_to_fit(self.candidate_steps(device, mesh), shapes, device.memory)
+
+        train_step, compiled = retry_without_cudnn(attempt)
+        log.info(
+            f"Compiled in {time.perf_counter() - started:.0f} s: {train_step.objective.describe()}. "
+            f"A step needs {memory_needed(compiled) / GIB:.1f} GiB of each device."
+        )
+        return train_step, compiled
+
+    def _prepare_validation(self, device: DeviceDescription, shapes: TrainState, mesh: Mesh) -> None:
+        compile_validation = self.compile_validation or self.validation_memory
+        if is_cpu(device) or not compile_validation:
+            return
+        state = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes)) // mesh.size  # It stays there.
+        own_need = state + cluster.all_or_none(compile_validation)
+        # Each process sizes its own batches of validation, so each compares them with its own memory.
+        for needed, memory in cluster.gather((own_need, total_memory(jax.local_devices()[0]))):
+            if needed > USABLE_SHARE * memory:
+                raise _too_large(f"Validation needs {needed / GIB:.1f} GiB", memory)
 
     def _local_batches(self, objective: Objective, *, after: int) -> Any:
         placement = Placement(jax.local_device_count(), jax.process_index(), jax.process_count())
@@ -88,34 +176,25 @@ class GradientLearner:
         batches = steps.map(functools.partial(objective.local_batch, placement=placement))
         return iter(batches.to_iter_dataset(grain.ReadOptions(num_threads=1, prefetch_buffer_size=2)))
 
-    def _compile(self, mesh: Mesh, shapes: TrainState) -> tuple[TrainStep, jax.stages.Compiled]:
-        device, started = jax.local_devices()[0], time.perf_counter()
-        log.info(f"Compiling for {mesh.size} × {device.device_kind}.")
-        train_step, compiled = compile_to_fit(self.candidate_steps(device, mesh), shapes, total_memory(device))
-        log.info(
-            f"Compiled in {time.perf_counter() - started:.0f} s: {train_step.objective.describe()}. "
-            f"A step needs {memory_needed(compiled) / GIB:.1f} GiB of each device."
-        )
-        if self.validation_memory:  # Now, and not after the first epoch. The state stays on the device meanwhile.
-            needed = sum(leaf.size * 4 for leaf in jax.tree.leaves(shapes)) // mesh.size + self.validation_memory()
-            if needed > USABLE_SHARE * total_memory(device):
-                raise _too_large(f"Validation needs {needed / GIB:.1f} GiB", total_memory(device))
-        return train_step, compiled
-
 
 def compile_to_fit(
     steps: Iterable[TrainStep], state_shapes: TrainState, memory: int, options: Any = None
 ) -> tuple[TrainStep, jax.stages.Compiled]:
-    """The first step that fits with its largest batch, so no later batch can run out of memory."""
-    problem = "Training needs more than the compiler can place"
+    """The first step that fits into `memory` bytes in every process. Every process must call it."""
+
+    def compile_step(step: TrainStep) -> jax.stages.Compiled:
+        return step.trace(state_shapes).lower().compile(options)
+
+    problem = "Training needs more memory than the compiler can allocate"
     for step in steps:
         try:
-            compiled = step.trace(state_shapes).lower().compile(options)
-        except jax.errors.JaxRuntimeError as error:
+            compiled = cluster.all_or_none(functools.partial(compile_step, step))
+        except (jax.errors.JaxRuntimeError, cluster.OtherProcessError) as error:
             if "RESOURCE_EXHAUSTED" not in str(error):  # How a TPU's compiler says that a program does not fit.
                 raise
             continue
-        if (needed := memory_needed(compiled)) <= USABLE_SHARE * memory:
+        needed = max(cluster.gather(memory_needed(compiled)))
+        if needed <= USABLE_SHARE * memory:
             return step, compiled
         problem = f"Training in the smallest micro-batches needs {needed / GIB:.1f} GiB"
     raise _too_large(problem, memory)
@@ -124,14 +203,6 @@ def compile_to_fit(
 def _too_large(problem: str, memory: int) -> UserError:
     return UserError(
         f"{problem}, and JAX has {memory / GIB:.1f} GiB of this device. Read less of each fact (chain.paragraphs, "
-        "model.classifier.max_tokens), use a smaller model, or on a GPU raise XLA_PYTHON_CLIENT_MEM_FRACTION from 0.75."
+        "model.classifier.max_tokens), or use a smaller model. On a GPU, JAX takes 75% of the memory unless you give "
+        f"it more, as with {memory_fraction_variable()}=0.9."
     )
-
-
-def _to_devices(arrays: Any, mesh: Mesh) -> Any:
-    """The global batch, from every process's share."""
-    return jax.make_array_from_process_local_data(jax.NamedSharding(mesh, BY_DEVICE), arrays)
-
-
-def _signature(batch: Any) -> tuple:
-    return tuple(array.shape for array in jax.tree.leaves(batch))

@@ -1,8 +1,14 @@
-"""Chooses the precision and attention kernel for a device, and trusts a fused kernel only after checking it there."""
+"""Chooses the precision and the attention kernel for a device.
+
+cuDNN's fused attention is used only after it has agreed with plain attention on this machine. If that check fails, or
+a program with cuDNN later fails to compile, the process uses plain attention from then on.
+"""
 
 import dataclasses
 import functools
-from typing import Any
+import itertools
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,10 +16,14 @@ import numpy as np
 from jax import Array
 
 from hrn_jax.console import log
-from hrn_jax.hardware.devices import has_bfloat16, is_cpu
+from hrn_jax.errors import UserError
+from hrn_jax.hardware import cluster
+from hrn_jax.hardware.devices import compiler_options, has_bfloat16, is_cpu
+from hrn_jax.hardware.sharding import make_mesh
 from hrn_jax.nn.attention import Kernel, encoder_attention
 
-_TOLERANCE = 0.03  # Relative to an array's norm. bfloat16's rounding alone gives about 0.005.
+T = TypeVar("T")
+TOLERANCE = 0.03  # Relative to an array's norm. bfloat16's rounding alone gives about 0.005.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -30,51 +40,122 @@ class Execution:
         return "float32" if self.dtype == "float32" else None
 
 
-@functools.cache  # So that each validation does not check the kernel again.
-def choose_execution(precision: str, device: Any, *, heads: int, head_size: int, length: int) -> Execution:
-    """For an encoder with such heads, on up to `length` tokens."""
-    dtype = precision if precision != "auto" else "bfloat16" if has_bfloat16(device) else "float32"
+@dataclasses.dataclass
+class CudnnStatus:
+    """What this process has found out about cuDNN."""
+
+    checked: set[tuple] = dataclasses.field(default_factory=set)  # The sizes of attention that were checked.
+    has_failed: bool = False
+
+    @property
+    def is_in_use(self) -> bool:
+        return bool(self.checked) and not self.has_failed
+
+    def give_up(self, problem: str) -> None:
+        log.warning("Using plain attention, which is slower, because cuDNN %s", problem)
+        self.has_failed = True
+
+
+cudnn_status = CudnnStatus()
+
+
+def choose_execution(
+    precision: str, device: Any, *, heads: int, head_size: int, length: int, has_bias: bool = True
+) -> Execution:
+    """For an encoder with such heads, on up to `length` tokens. T5 has a relative bias, and BERT has none."""
+    dtype = choose_dtype(precision, device)
     if is_cpu(device):
         return Execution(dtype=dtype, kernel="tiled")
-    if device.platform != "gpu" or dtype != "bfloat16":
-        return Execution(dtype=dtype)
-    return Execution(dtype=dtype, kernel=checked_kernel("cudnn", heads=heads, head_size=head_size, length=length))
+    if device.platform == "gpu" and dtype == "bfloat16" and _cudnn_works(heads, head_size, length, has_bias):
+        return Execution(dtype=dtype, kernel="cudnn")
+    return Execution(dtype=dtype, kernel="plain")
 
 
-def checked_kernel(kernel: Kernel, *, heads: int, head_size: int, length: int) -> Kernel:
-    """`kernel` if its output and gradients agree with the plain path's on this machine, and otherwise "plain"."""
+def choose_dtype(precision: str, device: Any) -> str:
+    if precision == "auto":
+        return "bfloat16" if has_bfloat16(device) else "float32"
+    return precision
+
+
+def retry_without_cudnn(attempt: Callable[[], T], before_retry: Callable[[], object] | None = None) -> T:
+    """Runs `attempt`. If it fails while cuDNN is in use, gives cuDNN up and runs it once more.
+
+    The second attempt must use a new answer of `choose_execution`: it can ask for one, or `before_retry` can.
+    """
     try:
-        errors = kernel_errors(kernel, heads=heads, head_size=head_size, length=length)
-        wrong = [name for name, error in errors.items() if not error < _TOLERANCE]
-        problem = f"disagrees with it in: {', '.join(wrong)}" if wrong else None
-    except Exception as error:  # Whatever a driver or library raises, the plain path still works.
-        problem = f"failed: {error}"
-    if problem:
-        log.warning("Using plain attention, which is slower, because the %s kernel %s", kernel, problem)
-    return "plain" if problem else kernel
+        return attempt()
+    except UserError:
+        raise
+    except Exception as error:  # JAX's wrapper, XLA and cuDNN each raise errors of their own.
+        if not cudnn_status.is_in_use:
+            raise
+        cudnn_status.give_up(f"may be why a program failed: {error}")
+    if before_retry:
+        before_retry()
+    return attempt()
 
 
-def kernel_errors(kernel: Kernel, *, heads: int, head_size: int, length: int) -> dict[str, float]:
-    """Relative errors against the plain path, mapped over paragraphs as the encoder maps it."""
+def agree_on_cudnn() -> None:
+    """Gives cuDNN up in every process if any has, since all must compile the same step. Every process must call it."""
+    if any(cluster.gather(cudnn_status.has_failed)) and not cudnn_status.has_failed:
+        cudnn_status.give_up("failed in another process.")
+
+
+def _cudnn_works(heads: int, head_size: int, length: int, has_bias: bool) -> bool:
+    sizes = (heads, head_size, length, has_bias)
+    if not cudnn_status.has_failed and sizes not in cudnn_status.checked:
+        cudnn_status.checked.add(sizes)
+        try:
+            errors = kernel_errors("cudnn", heads=heads, head_size=head_size, length=length, has_bias=has_bias)
+        except Exception as error:  # Whatever a driver or library raises, plain attention still works.
+            cudnn_status.give_up(f"failed: {error}")
+        else:
+            if wrong := [name for name, error in errors.items() if not error < TOLERANCE]:
+                cudnn_status.give_up(f"disagrees with it in: {', '.join(wrong)}")
+    return not cudnn_status.has_failed
+
+
+def kernel_errors(kernel: Kernel, *, heads: int, head_size: int, length: int, has_bias: bool) -> dict[str, float]:
+    """The largest relative error against plain attention of each output and gradient, over the calls that runs make.
+
+    cuDNN builds another graph for each of these: a micro-batch of one or of several; mapped over paragraphs, as in HRN,
+    or not, as in a classifier; with gradients, as in training, or without.
+    """
     random = np.random.default_rng(0)
-    lengths = np.array([[length, length // 2 + 1], [3, 0]])  # Whole, padded and empty paragraphs.
-    queries, keys, values, cotangent = random.normal(size=(4, 2, 2, heads, length, head_size)).astype(jnp.bfloat16)
-    cotangent = cotangent * (np.arange(length) < lengths[..., None])[:, :, None, :, None]
-    bias = random.normal(size=(heads, length, length)).astype(np.float32)
+    bias = random.standard_normal((heads, length, length), np.float32) if has_bias else None
+    lengths = np.array([[length // 2 + 1, length], [3, 0]], np.int32)  # [paragraphs, batch]: padded, whole and empty.
+    shape = (*lengths.shape, heads, length, head_size)
+    queries, keys, values, cotangent = random.standard_normal((4, *shape), np.float32)
+    is_real = (np.arange(length) < lengths[..., None])[:, :, None, :, None]
+    arrays = [x.astype(jnp.bfloat16) for x in (queries * head_size**-0.5, keys, values, cotangent * is_real)]
 
-    @functools.partial(jax.jit, static_argnums=0)
-    def outputs(kernel: Kernel, inputs: tuple, lengths: Array, cotangent: Array) -> tuple[Array, ...]:
-        attention: Any = jax.vmap(functools.partial(encoder_attention, kernel), in_axes=(0, 0, 0, None, 0))
-        attended, pullback = jax.vjp(lambda *inputs: attention(*inputs, lengths), *inputs)
-        return attended * (cotangent != 0), *pullback(cotangent)  # A NaN in the padding survives the product.
-
-    inputs = ((queries * head_size**-0.5).astype(jnp.bfloat16), keys, values, bias)
-    names = ("output", "query gradient", "key gradient", "value gradient", "bias gradient")
-    results = zip(
-        names, outputs(kernel, inputs, lengths, cotangent), outputs("plain", inputs, lengths, cotangent), strict=True
-    )
-    return {name: _relative_error(np.float32(found), np.float32(expected)) for name, found, expected in results}
+    options = compiler_options(make_mesh(jax.local_devices()))
+    compute = jax.jit(_outputs_and_gradients, static_argnums=0, compiler_options=options)
+    errors: dict[str, list[float]] = {}
+    for paragraphs, batch in itertools.product((slice(None), 0), (slice(None), slice(1))):
+        inputs = [array[paragraphs, batch] for array in (*arrays, lengths)]
+        found, expected = compute(kernel, *inputs, bias), compute("plain", *inputs, bias)
+        for name in expected:
+            errors.setdefault(name, []).append(_relative_error(found[name], expected[name]))
+    return {name: float(np.max(by_call)) for name, by_call in errors.items()}  # Unlike max(), this keeps a NaN.
 
 
-def _relative_error(found: Any, expected: Any) -> float:
-    return float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
+def _outputs_and_gradients(
+    kernel: Kernel, queries: Array, keys: Array, values: Array, cotangent: Array, lengths: Array, bias: Array | None
+) -> dict[str, Array]:
+    attention: Any = functools.partial(encoder_attention, kernel)
+    if lengths.ndim == 2:
+        attention = jax.vmap(attention, in_axes=(0, 0, 0, None, 0))
+    attended, pullback = jax.vjp(lambda *inputs: attention(*inputs, lengths), queries, keys, values, bias)
+    gradients = zip(("query", "key", "value", "bias"), pullback(cotangent), strict=True)
+    is_real = cotangent != 0  # Padding may hold any finite value. A NaN there survives the product.
+    return {
+        "output in prediction": attention(queries, keys, values, bias, lengths) * is_real,
+        "output in training": attended * is_real,
+        **{f"{name} gradient": gradient for name, gradient in gradients if gradient is not None},
+    }
+
+
+def _relative_error(found: Array, expected: Array) -> float:
+    reference = np.asarray(expected, np.float32)
+    return float(np.linalg.norm(np.asarray(found, np.float32) - reference) / np.linalg.norm(reference))

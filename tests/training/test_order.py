@@ -4,7 +4,7 @@ import random
 import pytest
 
 from hrn_jax.config import Train
-from hrn_jax.models.sampler import Sampler
+from hrn_jax.models.gradient import Sampler
 
 
 @pytest.mark.parametrize("by_case", [True, False])
