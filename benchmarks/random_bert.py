@@ -12,10 +12,9 @@ import numpy as np
 import safetensors.numpy
 
 from hrn_jax.files import PathLike, atomic_write, resolve_path, write_json
-from hrn_jax.nn.bert import Bert, BertConfig
-from hrn_jax.nn.execution import Execution
-from hrn_jax.nn.params import param_shapes
-from hrn_jax.pretrained.bert import hugging_face_names, read_wordpiece
+from hrn_jax.nn.bert import BertConfig
+from hrn_jax.pretrained.hub import find_file
+from hrn_jax.pretrained.loader import tensor_shapes
 
 _CHINESE_BERT = "google-bert/bert-base-chinese"
 LAWFORMER = BertConfig(vocab_size=21128, max_position_embeddings=4098, attention_window=512)
@@ -25,9 +24,8 @@ def write_random_bert(folder: PathLike, config: BertConfig, vocab: bytes, *, std
     """In the layout of Hugging Face's `save_pretrained`."""
     random, folder = np.random.default_rng(seed), resolve_path(folder)
     tensors = {}
-    for name, array in param_shapes(Bert, config, Execution()).items():
-        shape = array.shape[1:][::-1] if ".layers." in name else array.shape
-        for their_name in hugging_face_names(name, config):
+    for name, shapes in tensor_shapes(config).items():
+        for their_name, shape in shapes.items():
             tensors[their_name] = std * random.standard_normal(shape, np.float32) + name.endswith(".scale")
     settings = {key: value for key, value in dataclasses.asdict(config).items() if value is not None}
     write_json(folder / "config.json", {"model_type": "longformer" if config.attention_window else "bert", **settings})
@@ -38,8 +36,8 @@ def write_random_bert(folder: PathLike, config: BertConfig, vocab: bytes, *, std
 
 
 def write_random_lawformer(folder: PathLike, vocabulary: str = _CHINESE_BERT) -> None:
-    wordpiece = read_wordpiece(vocabulary)
-    write_random_bert(folder, dataclasses.replace(LAWFORMER, vocab_size=wordpiece.size), wordpiece.vocab)
+    vocab = find_file(vocabulary, ["vocab.txt"]).read_bytes()
+    write_random_bert(folder, dataclasses.replace(LAWFORMER, vocab_size=len(vocab.splitlines())), vocab)
 
 
 def main() -> None:

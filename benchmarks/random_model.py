@@ -2,16 +2,15 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
 
 from hrn_jax.files import cache_dir, fingerprint
 from hrn_jax.formats.readers import read_cases
-from hrn_jax.nn.execution import Execution
-from hrn_jax.nn.params import param_shapes
-from hrn_jax.nn.t5 import T5
-from hrn_jax.pretrained.t5 import hugging_face_names, read_architecture
+from hrn_jax.nn.t5 import T5Config
+from hrn_jax.pretrained.loader import tensor_shapes
 from hrn_jax.text.spiece import train_spiece
 
 SIZES = {
@@ -26,17 +25,18 @@ def random_model(name: str, cases: str, *, with_weights: bool = True) -> str:
     folder = Path(cache_dir() / "random_models" / fingerprint(name, Path(cases).read_bytes(), with_weights))
     if not (folder / "model.safetensors").exists():
         folder.mkdir(parents=True, exist_ok=True)
-        config = {"model_type": "mt5", "feed_forward_proj": "gated-gelu", "vocab_size": 250_112, "d_kv": 64}
-        (folder / "config.json").write_text(json.dumps(config | SIZES[name]))
+        sizes = {"vocab_size": 250_112, "d_kv": 64} | SIZES[name]
+        (folder / "config.json").write_text(
+            json.dumps({"model_type": "mt5", "feed_forward_proj": "gated-gelu"} | sizes)
+        )
         (folder / "spiece.model").write_bytes(train_spiece(read_cases(cases), words=(), size=_PIECES, are_real=False))
-        safetensors.numpy.save_file(_weights(str(folder)) if with_weights else {}, folder / "model.safetensors")
+        safetensors.numpy.save_file(_weights(sizes) if with_weights else {}, folder / "model.safetensors")
     return str(folder)
 
 
-def _weights(folder: str) -> dict[str, np.ndarray]:
+def _weights(sizes: dict[str, Any]) -> dict[str, np.ndarray]:
     random, weights = np.random.default_rng(0), {}
-    for name, leaf in param_shapes(T5, read_architecture(folder), Execution()).items():
-        shape = leaf.shape[:0:-1] if ".layers." in name else leaf.shape
-        for theirs in hugging_face_names(name, leaf.shape):
+    for name, shapes in tensor_shapes(T5Config(**sizes)).items():
+        for theirs, shape in shapes.items():
             weights[theirs] = 0.02 * random.standard_normal(shape, np.float32) + name.endswith("scale")
     return weights

@@ -1,4 +1,4 @@
-"""SentencePiece vocabularies: a pretrained model's, or one made from the training cases."""
+"""Makes a SentencePiece vocabulary from the training cases, for a model that starts from nothing."""
 
 import collections
 import io
@@ -7,40 +7,13 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
 import sentencepiece
-from google.protobuf.message import DecodeError
-from sentencepiece import sentencepiece_model_pb2
 
 from hrn_jax.cases.case import Case
-from hrn_jax.cases.names import find_mentions
-from hrn_jax.errors import UserError
-from hrn_jax.text.tokenizer import stretches_between
+from hrn_jax.cases.names import split_at_mentions
+from hrn_jax.text.vocabulary import SentencePiece  # noqa: F401
 
 _TRAINING_CHARACTERS = 3_000_000
 _HAN_WORD = re.compile("[\u4e00-\u9fff]{2,}")
-
-
-class SentencePiece:
-    """Turns plain text into pieces. No text gives a control piece."""
-
-    file_name = "spiece.model"
-    opening: tuple[int, ...] = ()
-
-    def __init__(self, content: bytes, source: object = file_name) -> None:
-        self.content = content
-        try:
-            self._processor = sentencepiece.SentencePieceProcessor(model_proto=_for_plain_text(content))
-        except (DecodeError, RuntimeError) as error:
-            raise UserError(f"{source} is damaged or is not a SentencePiece model. Fetch it again.") from error
-        self.size: int = self._processor.vocab_size()
-        self.pad_id: int = self._processor.pad_id()
-        self.eos_id: int = self._processor.eos_id()
-        self.unk_id: int = self._processor.unk_id()
-
-    def encode(self, text: str) -> list[int]:
-        return self._processor.encode(text)
-
-    def starts(self, text: str) -> list[int]:
-        return [start for start, _ in self._processor.encode_as_offset_mapping(text)["offsets"]]
 
 
 def train_spiece(cases: Iterable[Case], *, words: Sequence[str], size: int, are_real: bool = True) -> bytes:
@@ -86,20 +59,12 @@ def _dictionary_words(sentences: Iterable[str], count: int) -> list[str]:
     return [word for word, times in collections.Counter(common).most_common(count) if times > 1]
 
 
-def _for_plain_text(content: bytes) -> bytes:
-    model = sentencepiece_model_pb2.ModelProto.FromString(content)  # type: ignore[attr-defined]
-    model.normalizer_spec.add_dummy_prefix = False  # It would put a stray ▁ after every placeholder.
-    for piece in model.pieces:
-        if "<extra_id_" in piece.piece:
-            piece.type = piece.CONTROL  # Text never matches a control piece.
-    return model.SerializeToString()
-
-
 def _passages_without_names(cases: Iterable[Case]) -> Iterator[str]:
     characters = 0
     for case in cases:
-        for start, end, _ in stretches_between(case.fact, find_mentions(case.fact, case.names)):
-            yield from re.findall(".{1,500}", case.fact[start:end])  # The trainer skips long sentences.
+        for start, end, rank in split_at_mentions(case.fact, case.names).segments:
+            if rank is None:
+                yield from re.findall(".{1,500}", case.fact[start:end])  # The trainer skips long sentences.
         characters += len(case.fact)
         if characters > _TRAINING_CHARACTERS:
             return

@@ -1,14 +1,15 @@
 """A vocabulary of pieces, plus the control tokens and defendants' placeholders that no text can produce."""
 
-import hashlib
 import string
-from collections.abc import Iterator, Sequence
-from typing import Protocol
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 
 from hrn_jax.cases.case import MAX_DEFENDANTS
-from hrn_jax.cases.names import Mention
+from hrn_jax.cases.names import Mention, SplitFact
+from hrn_jax.files import Path, fingerprint
+from hrn_jax.text.vocabulary import Vocabulary, load_vocabulary
 
 TOKENS_VERSION = 3  # Of cached tokenizers and tokens. Raise it whenever the same cases would give others.
 _LETTERS = [first + second for first in ["", *string.ascii_uppercase] for second in string.ascii_uppercase]
@@ -17,43 +18,51 @@ _PLACEHOLDER_WORDS = (*(f"被告{letters}" for letters in _LETTERS[: MAX_DEFENDA
 ADDED_TOKEN_WORDS = ("。", "、", "无", "未知", "帮助", *_PLACEHOLDER_WORDS)
 
 
-class Vocabulary(Protocol):
-    """SentencePiece or WordPiece."""
-
-    file_name: str
-    content: bytes  # Of that file.
-    size: int
-    pad_id: int  # Also starts the decoder.
-    eos_id: int  # Ends a paragraph, and an answer.
-    unk_id: int
-
-    @property
-    def opening(self) -> tuple[int, ...]:
-        """What starts a paragraph, as BERT's [CLS] does."""
-
-    def encode(self, text: str) -> Sequence[int]: ...
-
-    def starts(self, text: str) -> Sequence[int]:
-        """The character at which each piece starts."""
-
-
 class Tokenizer:
-    """Gives the ids that the model sees."""
+    """Gives the ids that HRN sees: a vocabulary's pieces, and after them the tokens that HRN adds."""
 
     def __init__(self, vocabulary: Vocabulary, first_added: int | None = None) -> None:
         """`first_added` is the id of the first added token; mT5's embedding has spare rows after its pieces."""
         self.vocabulary = vocabulary
-        self.fingerprint = hashlib.sha256(vocabulary.content).hexdigest()[:16]
         self.pad_id, self.eos_id, self.unk_id = vocabulary.pad_id, vocabulary.eos_id, vocabulary.unk_id
+        self.decoder_start_id = vocabulary.decoder_start_id
         self.first_added = first_added or vocabulary.size
         self.sep, self.also, self.none, self.missing_label_id, self.helped, self.first_placeholder = range(
             self.first_added, self.first_added + 6
         )
         self.size = self.first_placeholder + MAX_DEFENDANTS
-        self.mark_id = self.size - 1  # The last placeholder doubles as the mark of the defendant asked about.
+        self.asked_id = self.size - 1  # The last placeholder also stands for the defendant who is asked about.
+        self.mark_id = self.asked_id
+        self.fingerprint = fingerprint(vocabulary.fingerprint, self.first_added)
 
     def encode(self, text: str) -> tuple[int, ...]:
         return tuple(self.vocabulary.encode(text))
+
+    def fact_ids(self, split: SplitFact) -> np.ndarray:
+        """The fact's tokens, with each mention replaced by the placeholder of its defendant's rank."""
+        ids: list[int] = []
+        for start, end, rank in split.segments:
+            ids += self.vocabulary.encode(split.fact[start:end]) if rank is None else [self.first_placeholder + rank]
+        return np.array(ids, np.int32)
+
+    def fact_starts(self, split: SplitFact) -> np.ndarray:
+        """The character at which each token of `fact_ids` starts."""
+        starts: list[int] = []
+        for start, end, rank in split.segments:
+            offsets = self.vocabulary.starts(split.fact[start:end]) if rank is None else [0]
+            starts += [start + offset for offset in offsets]
+        return np.array(starts)
+
+    def files(self) -> dict[str, bytes]:
+        return self.vocabulary.files()
+
+    def to_json(self) -> dict[str, Any]:
+        return {"first_added": self.first_added} | self.vocabulary.to_json()
+
+    @classmethod
+    def load(cls, saved: Mapping[str, Any], folder: Path) -> Self:
+        """From its `to_json()` and the folder that holds its `files()`."""
+        return cls(load_vocabulary(saved, folder), saved["first_added"])
 
     def encode_fact(self, fact: str, mentions: Sequence[Mention], placeholders: dict[int, int]) -> np.ndarray:
         """The fact's tokens, with each mention replaced by the placeholder of its defendant."""

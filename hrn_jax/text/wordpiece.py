@@ -37,6 +37,7 @@ class WordPiece:
             raise ValueError(f"the vocabulary has no {', '.join(missing)}")
         self.pad_id, self.unk_id, self.cls_id, self.sep_id = (ids[token] for token in special)
         self.content, self.opening, self.eos_id = vocab, (self.cls_id,), self.sep_id  # As a `tokenizer.Vocabulary`.
+        self.decoder_start_id = self.pad_id
         # The special tokens are not added to it, so their brackets are split off like any other punctuation.
         self._tokenizer = tokenizers.Tokenizer(tokenizers.models.WordPiece(ids, unk_token=config.unk_token))
         self._tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()

@@ -19,9 +19,9 @@ from hrn_jax.models.objective import ParamGroup
 from hrn_jax.nn.bert import Bert, BertConfig
 from hrn_jax.nn.dropout import Dropout
 from hrn_jax.nn.execution import Execution, choose_execution
-from hrn_jax.pretrained.bert import check_weights, read_config, read_weights, read_wordpiece
+from hrn_jax.pretrained.loader import open_pretrained
 from hrn_jax.storage.weight_files import HostParams
-from hrn_jax.text.wordpiece import WordPiece, WordPieceConfig
+from hrn_jax.text.vocabulary import Vocabulary, load_vocabulary
 
 # What each placeholder means: the asked defendant, and then the others. Its embedding starts from these words.
 _PLACEHOLDER_WORDS = ("被告本人", *(f"同案{number}" for number in range(1, 17)))
@@ -47,7 +47,7 @@ class BertClassifier(Network):
 class PieceVocabulary:
     """WordPiece, and placeholders of its own: the Chinese BERT would read 被告A and 被告B as the same [UNK]."""
 
-    wordpiece: WordPiece
+    wordpiece: Vocabulary
     first_placeholder: int
 
     @property
@@ -57,13 +57,13 @@ class PieceVocabulary:
             unk_id=self.wordpiece.unk_id,
             asked_id=asked_id,
             defendant_ids=tuple(defendant_ids),
-            prefix=(self.wordpiece.cls_id, asked_id, self.wordpiece.sep_id),
-            suffix=(self.wordpiece.sep_id,),
+            prefix=(*self.wordpiece.opening, asked_id, self.wordpiece.eos_id),
+            suffix=(self.wordpiece.eos_id,),
         )
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint("wordpiece", self.wordpiece.fingerprint)
+        return fingerprint("wordpiece", self.wordpiece.fingerprint, self.first_placeholder)
 
     def tokenize(self, text: str) -> Tokens:
         ids = np.array(self.wordpiece.encode(text), np.int32)
@@ -75,7 +75,7 @@ class TransformerArchitecture:
     """All that is kept of the pretrained model beside its weights, so that nothing later needs its source."""
 
     config: BertConfig
-    wordpiece: WordPiece
+    wordpiece: Vocabulary
     max_tokens: int
 
     @property
@@ -97,11 +97,11 @@ class TransformerArchitecture:
         return BertClassifier(self.config, heads, execution, rngs)
 
     def pretrained_params(self, config: Config, random: HostParams, facts: Iterable[np.ndarray]) -> HostParams:
-        weights = read_weights(str(config.model.pretrained), self.config.num_hidden_layers)
+        weights = open_pretrained(str(config.model.pretrained), self.config.num_hidden_layers).read_weights()
         params = {f"bert.{name}": array for name, array in weights.items()}
         table = params[_WORD_EMBEDDINGS]
-        meanings = np.stack([table[list(self.wordpiece.encode(words))].mean(axis=0) for words in _PLACEHOLDER_WORDS])
-        # The random rows part the placeholders at once. A fine-tuning's rate would take long to.
+        meanings = np.stack([table[self.wordpiece.encode(words)].mean(axis=0) for words in _PLACEHOLDER_WORDS])
+        # Random rows make the placeholders differ from the start. Fine-tuning's low rate would be slow to part them.
         placeholders = meanings + random[_WORD_EMBEDDINGS][len(table) :]
         return params | {_WORD_EMBEDDINGS: np.concatenate([table, placeholders])}
 
@@ -110,10 +110,10 @@ class TransformerArchitecture:
         return ParamGroup(rate, decayed=not name.endswith((".bias", ".scale")))
 
     def to_json(self) -> dict[str, Any]:
-        return {"encoder": dataclasses.asdict(self.config), "tokenizer": dataclasses.asdict(self.wordpiece.config)}
+        return {"encoder": dataclasses.asdict(self.config), "vocabulary": self.wordpiece.to_json()}
 
     def files(self) -> dict[str, bytes]:
-        return {WordPiece.file_name: self.wordpiece.vocab}
+        return self.wordpiece.files()
 
     def describe(self) -> dict[str, str]:
         config = self.config
@@ -125,18 +125,20 @@ def new_architecture(config: Config, corpus: Corpus) -> TransformerArchitecture:
     family, source = config.model.family, config.model.pretrained
     if not source:
         raise UserError(f"{family} starts from a pretrained model. Set model.pretrained to its folder or hub name.")
-    encoder = read_config(source, config.model.encoder_layers)
+    pretrained = open_pretrained(source, config.model.encoder_layers)
+    encoder = pretrained.config
+    if not isinstance(encoder, BertConfig):
+        raise UserError(f"{source} is a T5, so it takes one of HRN's configs, such as `base`, and not `{family}`.")
     kind, fitting_family = ("Longformer", "lawformer") if encoder.attention_window else ("BERT", "bert")
     if family != fitting_family:
         raise UserError(f"{source} is a {kind}, so it takes the config `{fitting_family}`, not `{family}`.")
-    check_weights(source)
     max_tokens = min(config.model.classifier.max_tokens, encoder.max_length)
     if max_tokens < config.model.classifier.max_tokens:
         log.info(f"{source} has positions for only {max_tokens:,} tokens, so {family} reads no more of a fact.")
-    return TransformerArchitecture(encoder, read_wordpiece(source), max_tokens)
+    return TransformerArchitecture(encoder, pretrained.vocabulary, max_tokens)
 
 
 def load_architecture(saved: dict[str, Any], folder: Path) -> TransformerArchitecture:
     own = saved["architecture"]
-    wordpiece = WordPiece((folder / WordPiece.file_name).read_bytes(), WordPieceConfig(**own["tokenizer"]))
+    wordpiece = load_vocabulary(own.get("vocabulary") or {"wordpiece": own["tokenizer"]}, folder)  # Up to format 3.
     return TransformerArchitecture(BertConfig(**own["encoder"]), wordpiece, saved["max_tokens"])
