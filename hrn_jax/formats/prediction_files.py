@@ -3,12 +3,22 @@
 import contextlib
 import io
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any, Generic, TypeVar
 
-from hrn_jax.cases.case import OUTCOME_KINDS, Judgment, Relationship
-from hrn_jax.cases.prediction import Alternative, DefendantPrediction, Prediction, TermOfClass, TermRange
-from hrn_jax.cases.terms import TERM_CLASSES, Term
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from hrn_jax.cases.case import Judgment, Relationship
+from hrn_jax.cases.prediction import (
+    LIGHTEST_CLASS,
+    Alternative,
+    DefendantPrediction,
+    Prediction,
+    TermOfClass,
+    TermRange,
+)
+from hrn_jax.cases.terms import Term
 from hrn_jax.cases.written_terms import LONGEST_MONTHS, read_term
 from hrn_jax.errors import UserError
 from hrn_jax.files import PathLike, atomic_write
@@ -17,9 +27,6 @@ from hrn_jax.formats.inputs import open_input
 from hrn_jax.formats.json_stream import json_values
 from hrn_jax.formats.validation import Names, valid_id
 
-Record = dict[str, Any]
-
-_WEIGHED_KINDS = ("circumstances", *OUTCOME_KINDS)
 _TERM_EXAMPLES = '{"class": 9}, {"kind": "detention", "months": 5} or "拘役五个月"'
 
 
@@ -52,137 +59,173 @@ def read_predictions(path: PathLike) -> Iterator[Prediction]:
         raise UserError(f"{path} holds no predictions. It needs a JSON object a line, or one JSON array.")
 
 
-def _read_prediction(record: Record, position: int) -> Prediction:
+def _read_prediction(record: dict[str, Any], position: int) -> Prediction:
     if "defendants" not in record:
         raise UserError(f'a prediction needs "id" and "defendants", but has the keys {fields.shown(list(record))}')
-    people = [fields.as_object(person, 'an entry of "defendants"') for person in fields.as_list(record["defendants"])]
-    return Prediction(
-        id=valid_id(record.get("id"), position),
-        defendants=tuple(map(_read_defendant, _read_names(people), people)),
-        relationships=_read_relationships(record.get("relationships")),
-        fact_read=_read_number(record, "fact_read", most=1),
-        calibrated=bool(_read_flag(record, "calibrated")),
-        unfamiliar=_read_flag(record, "unfamiliar"),
-    )
+    try:
+        return _PredictionRecord.model_validate(record).read(position)
+    except pydantic.ValidationError as error:
+        raise UserError(_in_words(error)) from None
 
 
-def _read_names(people: Sequence[Record]) -> Sequence[str]:
-    names = [person.get("name") for person in people]
-    if all(person.get("no_judgment") for person in people):  # Their names may be the very reason.
-        return list(map(str, names))
-    return Names(names).all
+def _in_words(error: pydantic.ValidationError) -> str:
+    """Such as: defendants[0].confidence should be less than or equal to 1, not 81."""
+    first = error.errors()[0]
+    place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in first["loc"]).removeprefix(".")
+    if first["type"] == "missing":
+        return f"{place} is missing"
+    is_object = first["type"] in ("model_type", "dict_type")
+    rule = "should be a JSON object" if is_object else first["msg"].removeprefix("Input ")
+    return f"{place} {rule}, not {fields.shown(first['input'])}"
 
 
-def _read_relationships(value: Any) -> tuple[Relationship, ...] | None:
-    """A name that is no defendant's is kept: it is a wrong answer, not a broken file."""
-    if value is None:
-        return None
-    rows = (fields.as_object(row, "a relationship") for row in fields.as_list(value))
-    return tuple(Relationship(*(fields.read_name(row.get(role)) for role in Relationship._fields)) for row in rows)
+def _without_blanks(value: Any) -> Any:
+    """null, and the empty text that a table leaves, are the same as an absent key."""
+    return {key: one for key, one in value.items() if one not in (None, "")} if isinstance(value, dict) else value
 
 
-def _read_defendant(name: str, person: Record) -> DefendantPrediction:
-    chains, alternatives = _read_object(person, "chains"), _read_by_kind(person, "alternatives")
-    confidences = _read_by_kind(person, "confidences")
-    return DefendantPrediction(
-        name=name,
-        judgment=_read_judgment(person),
-        confidence=_read_number(person, "confidence", most=1),
-        chain=_read_text(person, "chain"),
-        chains={chain: _read_judgment(fields.as_object(own, "a chain's answer")) for chain, own in chains.items()},
-        no_judgment=_read_text(person, "no_judgment"),
-        confidences={kind: _read_probability(confidences, kind) for kind in confidences},
-        alternatives={kind: _read_alternatives(kind, weighed) for kind, weighed in alternatives.items()},
-        term_range=_read_term_range(_read_object(person, "term_range")),
-    )
+_NotBoolean = BeforeValidator(lambda value: str(value) if isinstance(value, bool) else value)  # Or true would be 1.
+_OneOrMany = BeforeValidator(fields.as_list)
+_Probability = Annotated[float, Field(ge=0, le=1), _NotBoolean]
+_TermClass = Annotated[int, Field(ge=0, le=LIGHTEST_CLASS), _NotBoolean]
+_Months = Annotated[float, Field(ge=0, le=LONGEST_MONTHS), _NotBoolean]
 
 
-def _read_alternatives(kind: str, value: Any) -> tuple[Alternative, ...]:
-    def answer(row: Record) -> tuple[str, ...] | int:
-        if kind == "term":
-            return _read_class(row, "class")
-        return getattr(_read_judgment({kind: row.get("labels")}), kind) or ()
+class _Record(pydantic.BaseModel, defer_build=True):
+    """A JSON object. Keys that it does not list are ignored."""
 
-    rows = (fields.as_object(row, "an alternative") for row in fields.as_list(value))
-    return tuple(Alternative(answer(row), _read_probability(row, "probability")) for row in rows)
+    _drop_blanks = pydantic.model_validator(mode="before")(_without_blanks)
 
 
-def _read_term_range(record: Record) -> TermRange | None:
-    if all(value is None for value in record.values()):
-        return None
-    lightest, heaviest = _read_class(record, "lightest_class"), _read_class(record, "heaviest_class")
-    if lightest < heaviest:
-        raise UserError('classes count down as terms grow, so "lightest_class" cannot be below "heaviest_class"')
-    return TermRange(lightest, heaviest, _read_probability(record, "coverage"))
+_Value = TypeVar("_Value")
 
 
-def _read_judgment(record: Record) -> Judgment:
-    # An empty list of articles or charges is an answer here, where in a case file it means unlabelled.
-    circumstances, articles, charges = map(record.get, ("circumstances", "articles", "charges"))
-    return Judgment(
-        circumstances=None if circumstances is None else fields.read_circumstances(circumstances),
-        articles=None if articles is None else fields.read_articles(articles) or (),
-        charges=None if charges is None else fields.read_charges(charges) or (),
-        term=_read_term(record.get("term")),
-    )
+class _ByKind(_Record, Generic[_Value]):
+    circumstances: _Value | None = None
+    articles: _Value | None = None
+    charges: _Value | None = None
+    term: _Value | None = None
+
+    def read(self) -> dict[str, _Value]:
+        return {kind: value for kind, value in self if value is not None}
+
+
+class _TermRecord(_Record):
+    kind: Any = None
+    months: _Months | None = None
+    term_class: _TermClass | None = Field(None, alias="class")
+
+    def read(self) -> Term | None:
+        """A stated class is what is scored, even where the months fall outside it."""
+        exact = {"kind": self.kind, "months": self.months}
+        if self.term_class is None:
+            return fields.read_exact_term(exact) if self.kind else None
+        with contextlib.suppress(UserError):  # Beside a class, the kind is optional.
+            if (term := fields.read_exact_term(exact)).term_class == self.term_class:
+                return term
+        return TermOfClass(stated_class=self.term_class, months=None if self.months is None else int(self.months))
 
 
 def _read_term(value: Any) -> Term | None:
-    if value in (None, "", {}):
+    if not _without_blanks(value) and isinstance(value, dict):
         return None
-    term = _term_from_object(value) if isinstance(value, dict) else read_term(value) if isinstance(value, str) else None
-    if term is None:  # A bare number too: it could be a class or months.
+    if isinstance(value, dict):
+        term = _TermRecord.model_validate(value).read()
+    else:
+        term = read_term(value) if isinstance(value, str) else None  # A bare number could be a class or months.
+    if term is None:
         raise UserError(f"the term {fields.shown(value)} cannot be read. Write it like {_TERM_EXAMPLES}")
     return term
 
 
-def _term_from_object(record: Record) -> Term | None:
-    """A stated class is what is scored, even where the months fall outside it."""
-    if record.get("class") in (None, ""):
-        return fields.read_exact_term(record) if "kind" in record else None
-    stated = _read_class(record, "class")
-    with contextlib.suppress(UserError):  # Beside a class, the kind is optional.
-        if (exact := fields.read_exact_term(record)).term_class == stated:
-            return exact
-    months = _read_number(record, "months", most=LONGEST_MONTHS)
-    return TermOfClass(stated_class=stated, months=None if months is None else int(months))
+class _JudgmentRecord(_Record):
+    # An empty list of articles or charges is an answer here, where in a case file it means unlabelled.
+    circumstances: Annotated[Any, AfterValidator(lambda value: fields.read_circumstances(value))] = None
+    articles: Annotated[Any, AfterValidator(lambda value: fields.read_articles(value) or ())] = None
+    charges: Annotated[Any, AfterValidator(lambda value: fields.read_charges(value) or ())] = None
+    term: Annotated[Any, AfterValidator(_read_term)] = None
+
+    def judgment(self) -> Judgment:
+        return Judgment(self.circumstances, self.articles, self.charges, self.term)
 
 
-def _read_class(record: Record, key: str) -> int:
-    number = _require_number(record, key, most=TERM_CLASSES - 1)
-    if not number.is_integer():
-        raise UserError(f'"{key}" must be a whole number, not {number}')
-    return int(number)
+class _AlternativeRecord(_Record):
+    labels: Any = None
+    term_class: _TermClass | None = Field(None, alias="class")
+    probability: _Probability
+
+    def read(self, kind: str) -> Alternative:
+        if kind != "term":
+            labels = getattr(_JudgmentRecord.model_validate({kind: self.labels}), kind)
+            return Alternative(labels or (), self.probability)
+        if self.term_class is None:
+            raise UserError('an alternative term needs a "class"')
+        return Alternative(self.term_class, self.probability)
 
 
-def _read_probability(record: Record, key: str) -> float:
-    return _require_number(record, key, most=1)
+class _TermRangeRecord(_Record):
+    lightest_class: _TermClass
+    heaviest_class: _TermClass
+    coverage: _Probability
+
+    def read(self) -> TermRange:
+        if self.lightest_class < self.heaviest_class:
+            raise UserError('classes count down as terms grow, so "lightest_class" cannot be below "heaviest_class"')
+        return TermRange(self.lightest_class, self.heaviest_class, self.coverage)
 
 
-def _read_number(record: Record, key: str, *, most: int) -> float | None:
-    return None if record.get(key) in (None, "") else _require_number(record, key, most=most)
+class _DefendantRecord(_JudgmentRecord):
+    name: Any = None
+    given: Annotated[list[str], _OneOrMany] = []
+    confidence: _Probability | None = None
+    confidences: _ByKind[_Probability] | None = None
+    alternatives: _ByKind[Annotated[list[_AlternativeRecord], _OneOrMany]] | None = None
+    term_range: Annotated[_TermRangeRecord | None, BeforeValidator(lambda value: _without_blanks(value) or None)] = None
+    chain: str | None = None
+    chains: dict[str, _JudgmentRecord] = {}
+    no_judgment: Annotated[str | None, BeforeValidator(lambda value: value or None)] = None
+
+    def read(self, name: str) -> DefendantPrediction:
+        alternatives = self.alternatives.read() if self.alternatives else {}
+        return DefendantPrediction(
+            name=name,
+            judgment=self.judgment(),
+            given=tuple(self.given),
+            confidence=self.confidence,
+            confidences=self.confidences.read() if self.confidences else {},
+            alternatives={kind: tuple(one.read(kind) for one in ranked) for kind, ranked in alternatives.items()},
+            term_range=self.term_range.read() if self.term_range else None,
+            chain=self.chain,
+            chains={chain: own.judgment() for chain, own in self.chains.items()},
+            no_judgment=self.no_judgment,
+        )
 
 
-def _require_number(record: Record, key: str, *, most: int) -> float:
-    value = record.get(key)
-    with contextlib.suppress(ValueError):
-        if 0 <= (number := float(str(value))) <= most:
-            return number
-    raise UserError(f'"{key}" must be a number from 0 to {most}, not {fields.shown(value)}')
+class _RelationshipRecord(_Record):
+    """A name that is no defendant's is kept: it is a wrong answer, not a broken file."""
+
+    helper: Annotated[str, AfterValidator(fields.read_name)]
+    helped: Annotated[str, AfterValidator(fields.read_name)]
 
 
-def _read_text(record: Record, key: str) -> str | None:
-    return fields.as_text(record[key], f'"{key}"') if record.get(key) else None
+class _PredictionRecord(_Record):
+    id: Any = None
+    defendants: Annotated[list[_DefendantRecord], _OneOrMany] = []
+    relationships: Annotated[list[_RelationshipRecord] | None, _OneOrMany] = None
+    fact_read: _Probability | None = None
+    calibrated: bool = False
+    unfamiliar: bool | None = None
 
-
-def _read_flag(record: Record, key: str) -> bool | None:
-    return None if record.get(key) is None else str(record[key]).lower() in ("true", "1", "1.0")
-
-
-def _read_object(record: Record, key: str) -> Record:
-    return fields.as_object(record.get(key) or {}, f'"{key}"')
-
-
-def _read_by_kind(record: Record, key: str) -> Record:
-    by_kind = _read_object(record, key)
-    return {kind: by_kind[kind] for kind in _WEIGHED_KINDS if by_kind.get(kind) is not None}
+    def read(self, position: int) -> Prediction:
+        written = [person.name for person in self.defendants]
+        is_unjudged = all(person.no_judgment for person in self.defendants)  # Their names may be the very reason.
+        names = [str(name or "") for name in written] if is_unjudged else Names(written).all
+        pairs = self.relationships
+        return Prediction(
+            id=valid_id(self.id, position),
+            defendants=tuple(person.read(name) for person, name in zip(self.defendants, names, strict=True)),
+            relationships=None if pairs is None else tuple(Relationship(pair.helper, pair.helped) for pair in pairs),
+            fact_read=self.fact_read,
+            calibrated=self.calibrated,
+            unfamiliar=self.unfamiliar,
+        )
