@@ -1,0 +1,91 @@
+"""A fact without what the law weighs by rule: circumstances, criminal records, repayment and the size of amounts.
+
+A model that reads only this cannot learn that 累犯 goes with short terms because petty thieves reoffend. The
+sentencing stage then adds each of those things back, in the one direction that the law allows.
+"""
+
+import dataclasses
+import re
+from typing import NamedTuple
+
+from hrn_jax.cases.case import Case
+from hrn_jax.cases.names import split_at_mentions
+from hrn_jax.law.numerals import NUMBER
+
+_FIRST_MARK = 0xF000  # A defendant's mark is a private-use character.
+MARK = re.compile("[\uf000-\uf8ff]")
+SENTENCE = re.compile(r"[^。；;！？!?\n]+[。；;！？!?\n]*")
+# A comma inside a number, as in 8，930元, ends no clause.
+CLAUSE = re.compile(r"(?:[^，,]|(?<=\d)[，,](?=\d{3}(?![\d年])))+")
+_ENDINGS = "。；;！？!?\n"
+
+_CIRCUMSTANCE = re.compile(
+    r"""
+      投案 | 自首 | 坦白 | 如实[地的]?(?:供|交[代待]|陈述) | 供认 | 认罪 | 悔罪 | 到案 | 归案 | 主动(?:交[代待]|供述)
+    | 立功 | (?:检举|揭发)(?!信) | 协助[^，,]{0,12}抓[获捕] | 查证属实
+    | [主从累再初偶]犯(?!罪) | (?:次要|辅助|主要)(?:或者?辅助|、辅助)?的?作用 | 作用(?:相对)?较[小轻大]
+    | 前科 | 因(?:故意)?犯[^，,]{1,30}罪 | 曾(?:因|犯) | 判处 | 刑满 | 刑罚执行 | 执行完毕 | 假释 | 减刑 | 服刑 | 缓刑
+    | 劳动教养 | [再又](?:次|故意)?犯 | 从[轻重宽] | 减轻 | 免除处罚
+    | 谅解 | 退赃 | 退赔 | 退缴 | 退[出还回清][^，,]{0,8}(?:赃|所得) | 和解协议 | 赔偿(?:了|协议|[^，,]{0,16}损失)
+    """,
+    re.VERBOSE,
+)
+# Beside a circumstance, these only finish telling it.
+_PROCEDURE = re.compile(
+    """
+      公安 | 派出所 | 民警 | 警方 | 机关 | 法院 | 本院 | 检察 | 监狱 | 抓获 | 传唤 | 通知 | 释放 | 罚金 | 徒刑 | 拘役 | 剥夺
+    | 处罚 | 拘留 | 罪 | 供述 | 事实 | 情节 | 依法 | 案发 | 审理 | 查明 | 陪同 | 规劝 | 赔偿 | 履行 | 作用 | 刑法
+    """,
+    re.VERBOSE,
+)
+_SEIZURE = re.compile(rf"[查缴]获|搜出|{NUMBER}克")
+_NO_CONTENT = re.compile(rf"被告人|{MARK.pattern}|[\d年月日、\s]")
+_SHORTEST_STORY = 5  # Characters, besides names and dates.
+_AMOUNT = re.compile(rf"{NUMBER}(?:(元|块钱|美元|港[元币])|克|千克|公斤|[gG]|[kK][gG]|(?=人民币))")
+
+
+class Story(NamedTuple):
+    """A fact in two parts. In both, each mention of a defendant is one character: `mark` of their index."""
+
+    sentences: list[str]  # What happened.
+    aside: list[str]  # The whole of each sentence that lost a clause.
+
+
+def mark(defendant: int) -> str:
+    return chr(_FIRST_MARK + defendant)
+
+
+def marked_defendants(text: str) -> set[int]:
+    return {ord(found) - _FIRST_MARK for found in MARK.findall(text)}
+
+
+def story_of(case: Case) -> Story:
+    split = split_at_mentions(MARK.sub(" ", case.fact), case.names)
+    story = Story([], [])
+    for sentence in SENTENCE.findall(split.with_mentions_as(lambda rank: mark(split.named[rank]))):
+        kept = sentence
+        if _CIRCUMSTANCE.search(sentence):
+            story.aside.append(sentence)
+            kept = _without_circumstances(sentence)
+        if kept.strip():
+            story.sentences.append(kept)
+    return story
+
+
+def neutral_case(case: Case) -> Case:
+    """The case with only its story, and no size to any amount. A defendant may no longer be mentioned."""
+    story = _AMOUNT.sub(lambda amount: "若干元" if amount[1] else "若干克", "".join(story_of(case).sentences))
+    fact = MARK.sub(lambda found: case.names[ord(found[0]) - _FIRST_MARK], story)
+    return dataclasses.replace(case, fact=fact)
+
+
+def _without_circumstances(sentence: str) -> str:
+    body = sentence.rstrip(_ENDINGS)
+    clauses = [clause for clause in CLAUSE.findall(body) if _SEIZURE.search(clause) or not _CIRCUMSTANCE.search(clause)]
+    return "，".join(clauses) + sentence[len(body) :] if any(map(_tells_the_story, clauses)) else ""
+
+
+def _tells_the_story(clause: str) -> bool:
+    if _SEIZURE.search(clause):
+        return True
+    return not _PROCEDURE.search(clause) and len(_NO_CONTENT.sub("", clause)) >= _SHORTEST_STORY
