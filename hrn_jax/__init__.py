@@ -3,12 +3,8 @@
 import os
 from typing import TYPE_CHECKING
 
-from hrn_jax.interrupts import hold_if_command
-
 if TYPE_CHECKING:
     from hrn_jax.inference.predictor import Predictor
-
-hold_if_command()
 
 
 def load(path: str | os.PathLike[str], *, precision: str = "auto") -> "Predictor":

@@ -26,12 +26,10 @@ def save_gold_first_level(workdir: Workdir, split: str, predictions: Iterable[Pr
 
 
 def is_of_final_weights(workdir: Workdir, split: str) -> bool:
-    """Whether the saved gold-first-level predictions of a finished run are."""
+    """Whether the saved gold-first-level predictions were made with the run's final weights."""
     saved = workdir.predictions(split, gold_first_level=True)
     try:
         stamp = json.loads(saved.read_bytes().partition(b"\n")[0]).get("stamp")
     except (ValueError, AttributeError):
         return False
-    if stamp is None:  # Release 1 wrote none, and also saved during training.
-        return saved.stat().mtime >= workdir.predictions(split).stat().mtime
-    return stamp == final_weights_stamp(workdir, split)
+    return stamp is not None and stamp == final_weights_stamp(workdir, split)

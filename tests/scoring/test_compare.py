@@ -206,12 +206,9 @@ def test_gold_first_level_of_other_weights_is_left_out(make_run, run, caplog):
     os.utime(gold, (0, 0))  # As copying may leave it.
     assert "gold level 1" in run(folder)
     write_predictions(folder / "predictions-test.jsonl", noisy_predictions(CASES, seed=9))
-    os.utime(gold)
     assert "gold level 1" not in run(folder) and "not of the run's final weights" in caplog.text
 
     write_predictions(gold, noisy_predictions(CASES, right=1))  # As release 1 did, with no stamp.
-    assert "gold level 1" in run(folder)
-    os.utime(gold, (0, 0))
     assert "gold level 1" not in run(folder)
 
 
