@@ -2,6 +2,7 @@
 
 import argparse
 import runpy
+import signal
 import sys
 
 COMMANDS = {
@@ -16,6 +17,8 @@ COMMANDS = {
 
 
 def main() -> None:
+    if signal.getsignal(signal.SIGINT) == signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C during the command's imports needs no traceback.
     parser = argparse.ArgumentParser(
         prog="hrn-jax", description=__doc__, epilog="`hrn-jax COMMAND --help` lists a command's flags."
     )

@@ -12,13 +12,13 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NoReturn, TypeVar
 
 from rich.console import Console
+from rich.control import Control
 from rich.markup import escape
 from rich.progress import Progress
 
 from hrn_jax.errors import UserError
-from hrn_jax.files import PathLike, is_disk_full, resolve_path
-from hrn_jax.growing_file import GrowingFile
-from hrn_jax.interrupts import Interrupts
+from hrn_jax.files import PathLike, is_disk_full, is_remote, local_folder, resolve_path
+from hrn_jax.interrupts import exit_on_signals, on_interrupt
 
 T = TypeVar("T")
 
@@ -56,49 +56,65 @@ class _AboveProgressBars(logging.Handler):
 
 
 class _LibraryMessages(logging.Handler):
-    """Keeps the latest of what libraries log until there is a file for it."""
+    """Adds what libraries log to a file. Until there is one, it keeps their latest messages."""
 
     def __init__(self) -> None:
         super().__init__()
         self.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
-        self.waiting: collections.deque[bytes] = collections.deque(maxlen=1000)
-        self.write: Callable[[bytes], None] = self.waiting.append
         self.addFilter(lambda record: record.name != log.name)
+        self.waiting: collections.deque[bytes] = collections.deque(maxlen=1000)
+        self.write: Callable[[bytes], object] = self.waiting.append
+        self.upload: Callable[[], None] | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
-        try:
+        with contextlib.suppress(Exception):  # Neither a malformed message nor a full disk may end a run from here.
             self.write(printable_lines(self.format(record)).encode() + b"\n")
-        except Exception:  # A library's malformed message must not end a run.
-            self.handleError(record)
 
 
 _library_messages = _LibraryMessages()
-_interrupts = Interrupts()
 
 
 @contextlib.contextmanager
 def library_log(path: PathLike) -> Iterator[None]:
     """Adds to `path` what libraries have logged since the command began, and what they log until the block ends."""
-    path = resolve_path(path)
-    with contextlib.closing(GrowingFile(path, path.read_bytes() if path.exists() else b"")) as file:
-        _library_messages.write = file.append
+    path, messages = resolve_path(path), _library_messages
+    with local_folder(path.parent) as folder, open(folder.path / path.name, "ab", buffering=0) as file:
+        if is_remote(path) and path.exists():
+            file.write(path.read_bytes())
+        messages.write, messages.upload = file.write, lambda: folder.upload(path.name)
         try:
-            while _library_messages.waiting:
-                file.append(_library_messages.waiting.popleft())
+            while messages.waiting:
+                file.write(messages.waiting.popleft())
             yield
         finally:
-            _library_messages.write = _library_messages.waiting.append
+            upload_library_log()
+            messages.write, messages.upload = messages.waiting.append, None
+
+
+def upload_library_log() -> None:
+    """Copies the open `library_log` to its bucket, if it is in one."""
+    if _library_messages.upload:
+        with warning_on_failure("The libraries' log could not be uploaded"):
+            _library_messages.upload()
+
+
+@contextlib.contextmanager
+def warning_on_failure(message: str) -> Iterator[None]:
+    """For work that a run can do without."""
+    try:
+        yield
+    except Exception as error:  # A bucket's client has errors of many kinds.
+        log.warning(f"{message}: {error}")
 
 
 def _log_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
-    if issubclass(unraisable.exc_type, KeyboardInterrupt):
-        _interrupts.raise_again()
-    else:
-        message = unraisable.err_msg or "Exception ignored in"
-        logging.getLogger("unraisable").error("%s %r", message, unraisable.object, exc_info=unraisable.exc_value)
+    message = unraisable.err_msg or "Exception ignored in"
+    logging.getLogger("unraisable").error("%s %r", message, unraisable.object, exc_info=unraisable.exc_value)
 
 
 def run_command(main: Callable[[], int | None], *, sigterm_status: int = 128 + signal.SIGTERM) -> NoReturn:
+    """A command's entry point: sets up the process's output, logging and signals, and exits with `main`'s status."""
+    exit_on_signals(sigterm_status)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     logging.getLogger().addHandler(_AboveProgressBars())
@@ -106,14 +122,18 @@ def run_command(main: Callable[[], int | None], *, sigterm_status: int = 128 + s
     log.setLevel(logging.INFO)
     sys.unraisablehook = _log_unraisable
     try:
-        _interrupts.listen(sigterm_status)
-        status = main()
+        with on_interrupt(_show_cursor):
+            status = main()
         sys.stdout.flush()  # Here, where a full disk or a closed pipe gets its message.
-    except (Exception, KeyboardInterrupt) as error:
+    except Exception as error:
         status = report_failure(error)
-        if _interrupts.status:  # Python's own exit would wait for threads, or crash in a half-imported library.
-            os._exit(status)
     sys.exit(status)
+
+
+def _show_cursor() -> None:
+    """A progress bar hides it. This goes around Rich, whose lock the interrupted thread may hold."""
+    if progress.is_terminal:
+        os.write(sys.stderr.fileno(), f"{Control.show_cursor(True)}\n".encode())
 
 
 def report_failure(error: BaseException) -> int:
@@ -122,8 +142,6 @@ def report_failure(error: BaseException) -> int:
         sys.stdout.flush()
     except OSError:  # Python would try again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    if _interrupts.status or isinstance(error, KeyboardInterrupt):  # A library may have turned it into any error.
-        return _interrupts.status or 128 + signal.SIGINT
     if isinstance(error, BrokenPipeError):  # The reader, such as `head`, has seen enough.
         return 128 + signal.SIGPIPE
     if is_disk_full(error) and not isinstance(error, UserError):

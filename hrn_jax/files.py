@@ -5,6 +5,7 @@ import errno
 import hashlib
 import json
 import os
+import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -14,8 +15,10 @@ import fsspec
 from etils.epath import Path, PathLike
 
 from hrn_jax.errors import UserError
+from hrn_jax.interrupts import on_interrupt
 
 __all__ = [
+    "LocalFolder",
     "Path",
     "PathLike",
     "atomic_write",
@@ -24,14 +27,12 @@ __all__ = [
     "is_disk_full",
     "is_remote",
     "local_copy",
+    "local_folder",
     "resolve_path",
     "write_json",
     "write_text",
     "writing",
 ]
-
-# A cached listing would hide what another host, or Orbax, has written since.
-fsspec.config.conf.setdefault("gcs", {})["use_listings_cache"] = False
 
 
 def is_remote(path: PathLike) -> bool:
@@ -40,7 +41,11 @@ def is_remote(path: PathLike) -> bool:
 
 def resolve_path(path: PathLike) -> Path:
     """Every path that a user gives passes through here. A shell leaves the ~ of --out=~/x alone."""
-    return Path(path) if is_remote(path) else Path(os.path.expanduser(path))
+    if not is_remote(path):
+        return Path(os.path.expanduser(path))
+    # A cached listing would hide what another host, or Orbax, has written since. epath takes no options for fsspec.
+    fsspec.config.conf.setdefault("gcs", {})["use_listings_cache"] = False
+    return Path(path)
 
 
 def cache_dir() -> Path:
@@ -55,7 +60,7 @@ def fingerprint(*parts: object) -> str:
 
 
 def is_disk_full(error: BaseException) -> bool:
-    """Goes by the system's words, since TensorStore and ArrayRecord pass on those and not the number."""
+    """Goes by the error's text, since TensorStore and ArrayRecord pass on the system's message and not its errno."""
     return any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
 
 
@@ -81,10 +86,10 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
     path = resolve_path(path)
     if is_remote(path):
         # A bucket has no rename, but an object appears only when its upload has finished.
-        with writing(tempfile.gettempdir()), tempfile.NamedTemporaryFile() as spool:
-            yield spool
-            spool.flush()
-            fsspec.filesystem("gcs").put_file(spool.name, os.fspath(path))
+        with writing(tempfile.gettempdir()), _temporary_folder() as folder:
+            with open(folder / path.name, "wb") as file:
+                yield file
+            _upload(folder / path.name, path)
     elif _is_stream(path):
         with writing(path), open(path, "ab") as stream:
             yield stream
@@ -103,7 +108,7 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
-        with open(partial, "wb") as file:
+        with on_interrupt(partial.unlink), open(partial, "wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -114,14 +119,53 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
 
 @contextlib.contextmanager
 def local_copy(path: Path) -> Iterator[str]:
-    """A file's name for a library that reads only from a disk. A local file is its own copy."""
+    """The name of a local file with this content, for a library that cannot read from a bucket."""
     if not is_remote(path):
         yield os.fspath(path)
         return
-    with tempfile.NamedTemporaryFile() as copy:
-        with writing(copy.name):
-            fsspec.filesystem("gcs").get_file(os.fspath(path), copy.name)
-        yield copy.name
+    with _temporary_folder() as folder:
+        copy = os.fspath(folder / path.name)
+        with writing(copy):
+            fsspec.filesystem("gcs").get_file(os.fspath(path), copy)
+        yield copy
+
+
+class LocalFolder:
+    """Where files that grow are written, since a bucket cannot append. `upload` copies them to `destination`."""
+
+    def __init__(self, path: Path, destination: Path) -> None:
+        self.path, self.destination = path, destination
+        self._uploaded_sizes: dict[str, int] = {}
+
+    def upload(self, name: str) -> None:
+        """Returns once the destination's file has all that was added, or raises."""
+        if self.path == self.destination:
+            return
+        size = os.path.getsize(self.path / name)
+        if size != self._uploaded_sizes.get(name):
+            _upload(self.path / name, self.destination / name)
+            self._uploaded_sizes[name] = size
+
+
+@contextlib.contextmanager
+def local_folder(destination: Path) -> Iterator[LocalFolder]:
+    """A folder on a disk is written in place. One in a bucket gets a temporary stand-in."""
+    if is_remote(destination):
+        with _temporary_folder() as folder:
+            yield LocalFolder(folder, destination)
+    else:
+        destination.mkdir(parents=True, exist_ok=True)
+        yield LocalFolder(destination, destination)
+
+
+@contextlib.contextmanager
+def _temporary_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder, on_interrupt(lambda: shutil.rmtree(folder)):
+        yield Path(folder)
+
+
+def _upload(local: Path, remote: Path) -> None:
+    fsspec.filesystem("gcs").put_file(os.fspath(local), os.fspath(remote))
 
 
 def write_text(path: PathLike, text: str) -> None:

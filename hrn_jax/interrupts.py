@@ -1,75 +1,61 @@
-"""Makes Ctrl-C and SIGTERM end a command, whatever it is doing.
+"""Makes Ctrl-C and SIGTERM end a command at once, whatever it is doing. Only a command's entry point turns this on.
 
-An exception alone is not enough. Python drops one that is raised in a garbage collector's callback, of which JAX has
-one; an extension that is being imported turns it into ImportError, or aborts; none is raised while XLA compiles.
+KeyboardInterrupt would not do. Python drops it in a garbage collector's callback, of which JAX has one; an extension
+that is being imported aborts on it; and it is not raised while XLA compiles. So a thread hears the signal, undoes what
+`on_interrupt` lists, and ends the process.
 """
 
-import _thread
+import contextlib
 import os
 import signal
-import sys
 import threading
-import time
-import traceback
-from types import FrameType
+from collections.abc import Callable, Iterator
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-_SECONDS_TO_CLEAN_UP = 2
+_SECONDS_TO_CLEAN_UP = 5
+_cleanups: list[Callable[[], object]] = []
 
 
-def hold_if_command() -> None:
-    """Under `hrn-jax` or `python -m hrn_jax.NAME`, keeps signals waiting through the imports, until `listen`."""
-    program = os.path.basename(sys.argv[0]) if sys.argv else ""
-    if program == "hrn-jax" or (program == "-m" and sys.orig_argv[-len(sys.argv)].partition(".")[0] == "hrn_jax"):
-        signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+@contextlib.contextmanager
+def on_interrupt(cleanup: Callable[[], object]) -> Iterator[None]:
+    """Calls `cleanup` if a signal ends the command inside the block, in which case no `finally` runs."""
+    _cleanups.append(cleanup)
+    try:
+        yield
+    finally:
+        _cleanups.remove(cleanup)
 
 
-class Interrupts:
-    """Turns either signal into KeyboardInterrupt, and ends the process itself if that has no effect."""
+def exit_on_signals(sigterm_status: int) -> None:
+    """From now on, unless the program sets a handler of its own, as training does to save first."""
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)  # Written to even while the main thread is outside Python.
+    statuses: dict[int, int] = {signal.SIGINT: 128 + signal.SIGINT, signal.SIGTERM: sigterm_status}
 
-    def __init__(self) -> None:
-        self.status: int | None = None  # To exit with, once a signal has come.
-        self._statuses: dict[int, int] = {number: 128 + number for number in _SIGNALS}
-        self._is_due = False
-
-    def listen(self, sigterm_status: int) -> None:
-        self._statuses[signal.SIGTERM] = sigterm_status
-        reader, writer = os.pipe()
-        os.set_blocking(writer, False)
-        signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
-        threading.Thread(target=self._watch, args=(reader,), daemon=True).start()
-        os.register_at_fork(after_in_child=self._leave_to_parent)
-        for number in _SIGNALS:
-            if signal.getsignal(number) != signal.SIG_IGN:  # As a shell asks of a job in the background.
-                signal.signal(number, self._receive)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
-
-    def raise_again(self) -> None:
-        """In a moment: for when Python has dropped the exception, or an import could not survive it."""
-        self._is_due = True
-
-    def _receive(self, number: int, frame: FrameType | None) -> None:
-        self.status = self.status or self._statuses[number]
-        if not any("importlib._bootstrap" in caller.f_code.co_filename for caller, _ in traceback.walk_stack(frame)):
-            raise KeyboardInterrupt
-        self.raise_again()
-
-    def _watch(self, reader: int) -> None:
-        """Hears of a signal at once, even while the main thread is outside Python."""
+    def clean_up_and_exit() -> None:
         number = os.read(reader, 1)[0]
-        while signal.getsignal(number) != self._receive:  # Training has its own handler, and takes time to save.
+        while signal.getsignal(number) is not halt_main_thread:
             number = os.read(reader, 1)[0]
-        deadline = time.monotonic() + _SECONDS_TO_CLEAN_UP
-        while time.monotonic() < deadline:
-            time.sleep(0.02)
-            if self._is_due:
-                self._is_due = False
-                _thread.interrupt_main(signal.Signals(number))
-        os._exit(self.status or self._statuses[number])
+        for cleanup in _cleanups[::-1]:
+            with contextlib.suppress(Exception):
+                cleanup()
+        os._exit(statuses[number])
 
-    def _leave_to_parent(self) -> None:
+    def halt_main_thread(number: int, frame: object) -> None:
+        """So that it starts nothing new meanwhile. It may hold a lock that a cleanup needs, hence the time limit."""
+        thread.join(_SECONDS_TO_CLEAN_UP)
+        os._exit(statuses[number])
+
+    def restore_defaults() -> None:
         """A forked worker shares the pipe, so the SIGTERM that ends it would end its parent too."""
         signal.set_wakeup_fd(-1)
-        for number in _SIGNALS:
-            if signal.getsignal(number) == self._receive:
+        for number in statuses:
+            if signal.getsignal(number) is halt_main_thread:
                 signal.signal(number, signal.SIG_DFL)
+
+    thread = threading.Thread(target=clean_up_and_exit, daemon=True)
+    thread.start()
+    os.register_at_fork(after_in_child=restore_defaults)
+    for number in statuses:
+        if signal.getsignal(number) != signal.SIG_IGN:  # A shell asks that of a job in the background.
+            signal.signal(number, halt_main_thread)

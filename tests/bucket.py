@@ -1,4 +1,4 @@
-"""A stand-in for a Cloud Storage bucket on loopback: the part of the JSON API that gcsfs and TensorStore use."""
+"""A stand-in for a Cloud Storage bucket on loopback: the part of the JSON API that our three clients use."""
 
 import base64
 import contextlib
@@ -12,7 +12,6 @@ import subprocess
 import sys
 import textwrap
 import threading
-import time
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -35,12 +34,12 @@ class Bucket:
     read_only: bool = False
     chunks_to_fail: int = 0  # Each fails one request in the middle of an upload.
     answers_to_lose: int = 0  # Each stores an object, and then reports a failure.
-    writes: list[tuple[str, float]] = dataclasses.field(default_factory=list)  # Each object stored, and when.
+    writes: list[str] = dataclasses.field(default_factory=list)  # The name of each object stored, in order.
 
     @contextlib.contextmanager
     def python(self, code: str) -> Iterator[subprocess.Popen[str]]:
         """Starts `code` in a new process, where `run` is a folder of the bucket. It may wait with `input()`."""
-        opening = f"from hrn_jax import files\nrun = files.Path('{self.url}/run')\n"
+        opening = f"from hrn_jax import files\nrun = files.resolve_path('{self.url}/run')\n"
         with subprocess.Popen(
             [sys.executable, "-u", "-c", opening + textwrap.dedent(code)],
             cwd=Path(__file__).parents[1],
@@ -63,7 +62,7 @@ class Bucket:
 
 @contextlib.contextmanager
 def fake_bucket() -> Iterator[Bucket]:
-    """Serves an empty bucket. Clients read `env` when imported, so use them in a subprocess."""
+    """Serves an empty bucket. gcsfs and TensorStore read `env` when imported, so use them in a subprocess."""
     bucket = Bucket()
     with _Server(bucket) as server:
         bucket.env = _client_environment(server.address)
@@ -173,6 +172,8 @@ class _Handler(BaseHTTPRequestHandler):
                 return self._missing(name) or self._failed_condition(name) or self._read(name)
             case "DELETE", True, name if name:
                 return self._missing(name) or self._failed_condition(name) or self._delete(name)
+            case "DELETE", True, "" if self.server.uploads.pop(self.query.get("upload_id", ""), None):
+                return _Reply(204)  # The client gives an upload up.
             case "POST" | "PUT", True, "":
                 return self._upload()
         return self._refuse()
@@ -273,7 +274,7 @@ class _Handler(BaseHTTPRequestHandler):
         if failure := self._failed_condition(name):
             return failure
         self.server.bucket.objects[name] = content
-        self.server.bucket.writes.append((name, time.monotonic()))
+        self.server.bucket.writes.append(name)
         self.server.generations[name] = next(self.server.numbers)
         if self.server.bucket.answers_to_lose:
             self.server.bucket.answers_to_lose -= 1

@@ -92,43 +92,34 @@ def bucket():
         yield bucket
 
 
-def test_files_in_a_bucket_are_whole_without_renames(bucket):
-    bucket.objects["run/kept.txt"] = b"old"
+def test_files_in_a_bucket_are_whole_without_renames_and_what_another_host_writes_is_seen(bucket):
+    bucket.objects |= {"run/kept.txt": b"old", "run/weights": b"arrays"}
+    bucket.chunks_to_fail = 1
     result = bucket.run("""
-        import contextlib
+        import contextlib, os, urllib.request
 
+        try:
+            files.write_text(run / "kept.txt", "x" * 6_000_000)
+        except OSError as error:
+            print("Permission denied" in str(error))
+        with contextlib.suppress(ValueError), files.atomic_write(run / "kept.txt") as file:
+            file.write(b"half")
+            raise ValueError
         files.write_json(run / "王 某.json", {"charge": "盗窃罪"})
         files.write_text(run / "large.txt", "0123456789" * 600_000)  # More than one chunk.
-        with contextlib.suppress(KeyboardInterrupt), files.atomic_write(run / "kept.txt") as file:
-            file.write(b"half")
-            raise KeyboardInterrupt
-        print(files.fingerprint("王某", 1))
-        """)
-    assert result.stdout.strip() == files.fingerprint("王某", 1), result.stderr
-    assert json.loads(bucket.objects.pop("run/王 某.json")) == {"charge": "盗窃罪"}
-    assert bucket.objects == {"run/kept.txt": b"old", "run/large.txt": b"0123456789" * 600_000}
-    assert not bucket.refused
+        with files.local_copy(run / "weights") as copy:
+            print(open(copy).read())
 
-
-def test_a_failed_upload_is_an_error_and_leaves_the_old_object(bucket):
-    bucket.objects["run/a.txt"] = b"old"
-    bucket.chunks_to_fail = 1
-    result = bucket.run("files.write_text(run / 'a.txt', 'x' * 6_000_000)")
-    assert "Permission denied" in result.stderr and result.returncode == 1
-    assert bucket.objects["run/a.txt"][:10] == b"old"
-
-
-def test_what_another_host_writes_is_seen(bucket):
-    bucket.objects["run/mine.txt"] = b""
-    result = bucket.run("""
-        import os, urllib.request
-
-        list(run.iterdir())
+        before = set(run.iterdir())
         upload = "/upload/storage/v1/b/bucket/o?uploadType=media&name=run/theirs.txt"
         urllib.request.urlopen(os.environ["STORAGE_EMULATOR_HOST"] + upload, data=b"news")
-        print(sorted(path.name for path in run.iterdir()), (run / "theirs.txt").read_text())
+        print([path.read_text() for path in set(run.iterdir()) - before])
+        print(files.fingerprint("王某", 1))
         """)
-    assert result.stdout == "['mine.txt', 'theirs.txt'] news\n", result.stderr
+    assert result.stdout.split() == ["True", "arrays", "['news']", files.fingerprint("王某", 1)], result.stderr
+    assert json.loads(bucket.objects["run/王 某.json"]) == {"charge": "盗窃罪"}
+    assert (bucket.objects["run/kept.txt"], bucket.objects["run/large.txt"]) == (b"old", b"0123456789" * 600_000)
+    assert not bucket.refused
 
 
 def test_orbax_saves_prunes_and_restores_in_a_bucket_that_refuses_renames(bucket):

@@ -10,16 +10,17 @@ from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 import filelock
-import fsspec
 
 from hrn_jax.console import log
 from hrn_jax.errors import UserError
 from hrn_jax.files import Path, PathLike, is_remote, resolve_path, writing
+from hrn_jax.interrupts import on_interrupt
 
 LOCK_FILE = ".lock"
 
 _SECONDS_BETWEEN_RENEWALS = 4
 _SECONDS_TO_EXPIRE = 30
+_SECONDS_A_REQUEST = 10  # With its retries. Well under the time to expire, so that a holder soon learns of a failure.
 
 
 class WorkdirLock(Protocol):
@@ -33,12 +34,26 @@ class WorkdirLock(Protocol):
 def lock_workdir(path: PathLike) -> Iterator[WorkdirLock]:
     """For the main process alone. Refuses a directory that a living run has, and waits out a killed run's lease."""
     folder = resolve_path(path)
-    lock = _Lease(folder) if is_remote(folder) else _FileLock(folder)
-    lock.acquire()
+    lock = _take_lease(folder) if is_remote(folder) else _FileLock(folder)
     try:
-        yield lock
+        with on_interrupt(lock.release):
+            yield lock
     finally:
         lock.release()
+
+
+def _take_lease(folder: Path) -> "_Lease":
+    try:
+        lease = _Lease(folder)
+        lease.acquire()
+    except UserError:
+        raise
+    except Exception as error:  # A bucket's client has errors of many kinds.
+        raise UserError(
+            f"{folder} cannot be written ({error}). Check the bucket's name, that Application Default Credentials "
+            'may write to it, and that the extra "gcs" is installed.'
+        ) from error
+    return lease
 
 
 def _in_use(folder: Path, holder: str = "") -> UserError:
@@ -48,15 +63,12 @@ def _in_use(folder: Path, holder: str = "") -> UserError:
 
 class _FileLock:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
         self._lock = filelock.FileLock(os.fspath(folder / LOCK_FILE), blocking=False)
-
-    def acquire(self) -> None:
         try:
-            with writing(self._folder):
+            with writing(folder):
                 self._lock.acquire()
         except filelock.Timeout:
-            raise _in_use(self._folder) from None
+            raise _in_use(folder) from None
 
     def check(self) -> None:
         """The system keeps the lock until the process ends, however it ends."""
@@ -66,23 +78,27 @@ class _FileLock:
 
 
 class _Version(NamedTuple):
-    generation: str  # Changes with every write.
+    generation: int  # Changes with every write.
     holder: str
 
 
-_ABSENT = _Version("0", "")
+_ABSENT = _Version(0, "")  # Cloud Storage takes generation 0 to mean that the object does not exist.
 
 
 class _Lease:
     """An object that its holder rewrites every few seconds, each time only if nobody else has written it since.
 
-    It has expired once a rival has watched it stand still for long enough, so no two clocks need to agree.
+    It has expired once another run has seen it unchanged for long enough, so no two clocks need to agree.
     """
 
     def __init__(self, folder: Path) -> None:
+        from google.cloud import storage  # type: ignore[attr-defined]  # Only the `gcs` extra installs it.
+
         self._folder = folder
-        self._client = fsspec.filesystem("gcs")
-        self._bucket, self._name, _ = self._client.split_path(os.fspath(folder / LOCK_FILE))
+        bucket, _, self._name = os.fspath(folder / LOCK_FILE).removeprefix("gs://").partition("/")
+        self._bucket = storage.Client(project=None).bucket(bucket)
+        retry = storage.retry.DEFAULT_RETRY.with_timeout(_SECONDS_A_REQUEST)
+        self._limits = {"timeout": _SECONDS_A_REQUEST, "retry": retry}
         self._holder = f"process {os.getpid()} on {socket.gethostname()}, lease {uuid.uuid4().hex[:8]}"
         self._generation = _ABSENT.generation
         self._renewed = 0.0  # By the wall clock, which goes on while a machine sleeps.
@@ -94,7 +110,7 @@ class _Lease:
         found = self._read()
         if found.holder:
             log.info(f"{self._folder} is leased to {found.holder}. Waiting {_SECONDS_TO_EXPIRE} s in case it has died.")
-            found = self._watch(found)
+            found = self._wait_for_expiry(found)
         if not self._write(found.generation):
             raise _in_use(self._folder)
         threading.Thread(target=self._keep_renewing, daemon=True).start()
@@ -117,9 +133,9 @@ class _Lease:
     def release(self) -> None:
         self._released.set()
         with self._renewing, contextlib.suppress(Exception):  # It will expire.
-            self._client.call("DELETE", "b/{}/o/{}", self._bucket, self._name, ifGenerationMatch=self._generation)
+            self._bucket.delete_blob(self._name, if_generation_match=self._generation, **self._limits)
 
-    def _watch(self, first: _Version) -> _Version:
+    def _wait_for_expiry(self, first: _Version) -> _Version:
         """The version that may be replaced, once the lease has expired or been released."""
         deadline = time.monotonic() + _SECONDS_TO_EXPIRE
         while time.monotonic() < deadline:
@@ -144,26 +160,27 @@ class _Lease:
             if not (just_renewed or self._lost or self._released.is_set()):
                 self._lost = not self._write(self._generation)
 
-    def _write(self, generation: str) -> bool:
+    def _write(self, generation: int) -> bool:
         """Whether the lease is ours, after writing it on condition that it is still at `generation`."""
-        started = time.time()
-        url = self._client.base.replace("/storage/", "/upload/storage/") + f"b/{self._bucket}/o"
-        request = {"uploadType": "media", "name": self._name, "ifGenerationMatch": generation}
+        from google.api_core.exceptions import PreconditionFailed
+
+        started, blob = time.time(), self._bucket.blob(self._name)
         try:
-            written = self._client.call("POST", url, data=self._holder.encode(), json_out=True, **request)
-        except FileExistsError:  # The condition failed, perhaps by a write of ours whose answer was lost.
+            blob.upload_from_string(self._holder, if_generation_match=generation, **self._limits)
+        except PreconditionFailed:  # Perhaps because of a write of ours whose answer was lost.
             found = self._read()
             if found.holder == self._holder:
                 self._generation = found.generation
             return found.holder == self._holder
-        self._generation, self._renewed = written["generation"], started
+        self._generation, self._renewed = blob.generation, started
         return True
 
     def _read(self) -> _Version:
-        address = ("b/{}/o/{}", self._bucket, self._name)
+        from google.api_core.exceptions import NotFound
+
+        blob = self._bucket.blob(self._name)
         try:
-            generation = self._client.call("GET", *address, json_out=True)["generation"]
-            _, holder = self._client.call("GET", *address, alt="media")
-        except FileNotFoundError:
+            holder = blob.download_as_bytes(**self._limits)
+        except NotFound:
             return _ABSENT
-        return _Version(generation, holder.decode(errors="replace"))
+        return _Version(blob.generation, holder.decode(errors="replace"))

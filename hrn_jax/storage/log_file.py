@@ -1,11 +1,10 @@
 """A run's logs in JSON Lines, such as metrics.jsonl."""
 
 import json
-from typing import Any, Self
+from typing import Any
 
 from hrn_jax.errors import UserError
-from hrn_jax.files import Path
-from hrn_jax.growing_file import GrowingFile
+from hrn_jax.files import LocalFolder, Path, write_text, writing
 
 
 def read_log(path: Path) -> list[dict[str, Any]]:
@@ -27,26 +26,17 @@ def _read_line(path: Path, number: int, text: bytes) -> dict[str, Any]:
 class LogFile:
     """A log that has each step once: lines past the checkpoint being resumed are dropped. For the main process."""
 
-    def __init__(self, path: Path, resumed_step: int) -> None:
-        self.lines = [line for line in read_log(path) if line["step"] <= resumed_step]
-        self._file = GrowingFile(path, b"".join(map(_encode, self.lines)))
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        self._file.close()
-        if not failure:
-            self.flush()
+    def __init__(self, folder: LocalFolder, name: str, resumed_step: int) -> None:
+        self._folder, self._name = folder, name
+        kept = [line for line in read_log(folder.destination / name) if line["step"] <= resumed_step]
+        write_text(folder.path / name, "".join(json.dumps(line) + "\n" for line in kept))
+        self.upload()
 
     def add(self, line: dict[str, Any]) -> None:
-        self.lines.append(line)
-        self._file.append(_encode(line))
+        path = self._folder.path / self._name
+        with writing(path), open(path, "a", encoding="utf-8") as file:
+            file.write(json.dumps(line) + "\n")
 
-    def flush(self) -> None:
-        """Raises unless every line is in the file. Without it before a checkpoint, a kill could leave a gap."""
-        self._file.flush()
-
-
-def _encode(line: dict[str, Any]) -> bytes:
-    return json.dumps(line).encode() + b"\n"
+    def upload(self) -> None:
+        """Returns once every line is in the work directory, or raises."""
+        self._folder.upload(self._name)

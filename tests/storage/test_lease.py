@@ -1,35 +1,28 @@
+"""One run at a time uses a work directory."""
+
+import os
 import signal
+import time
 
 import pytest
 
 from hrn_jax.errors import UserError
+from hrn_jax.storage import lease
 from hrn_jax.storage.lease import lock_workdir
 from tests.bucket import fake_bucket
 
-# Reports when it has the lease, then checks it for each line of input.
-HOLDER = """
-    import sys
-    from hrn_jax.console import run_command
-    from hrn_jax.storage import lease
-
-    lease._SECONDS_BETWEEN_RENEWALS, lease._SECONDS_TO_EXPIRE = 0.1, {expiry}
-
-    def main():
-        with lease.lock_workdir(run) as lock:
-            print("held", "jax" in sys.modules)
-            for _ in sys.stdin:
-                lock.check()
-                print("checked")
-
-    run_command(main)
-"""
-PATIENT, HASTY = HOLDER.format(expiry=60), HOLDER.format(expiry=0.5)
+RUN = "gs://bucket/run"
 
 
 @pytest.fixture
-def bucket():
+def bucket(monkeypatch):
+    """With the emulator's address set, the client takes anonymous credentials and looks for no others."""
     with fake_bucket() as bucket:
+        for name, value in bucket.env.items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.setattr(lease, "_SECONDS_BETWEEN_RENEWALS", 0.04)
         yield bucket
+    assert not bucket.refused
 
 
 def test_a_local_directory_is_held_until_the_block_ends(tmp_path, monkeypatch):
@@ -43,37 +36,56 @@ def test_a_local_directory_is_held_until_the_block_ends(tmp_path, monkeypatch):
 
 
 def test_a_second_run_is_refused_while_the_first_lives(bucket):
-    with bucket.python(PATIENT) as first:
-        assert first.stdout.readline() == "held False\n"
-        second = bucket.run(PATIENT)
-        assert (second.returncode, second.stdout) == (1, "")
-        assert f"Another `train` is using gs://bucket/run (process {first.pid} " in second.stderr
-        assert first.communicate("\n") == ("checked\n", "")
-    assert not bucket.objects and not bucket.refused
+    with lock_workdir(RUN) as first:
+        with pytest.raises(UserError, match=rf"is using {RUN} \(process {os.getpid()} "), lock_workdir(RUN):
+            pass
+        first.check()
+    assert not bucket.objects
 
 
-def test_a_silent_holder_is_waited_out_and_cannot_go_on_when_it_wakes(bucket):
-    with bucket.python(HASTY) as first:
-        first.stdout.readline()
-        first.send_signal(signal.SIGSTOP)
-        with bucket.python(HASTY) as second:
-            assert second.stdout.readline() == "held False\n"
-            first.send_signal(signal.SIGCONT)
-            stdout, stderr = first.communicate("\n")
-            assert (first.returncode, stdout) == (1, "") and "lost its lease" in stderr
-            assert f"process {second.pid} ".encode() in bucket.objects["run/.lock"]
-            assert second.communicate("\n")[0] == "checked\n"
+def test_a_silent_holder_is_waited_out_and_cannot_go_on_when_it_wakes(bucket, monkeypatch):
+    monkeypatch.setattr(lease, "_SECONDS_TO_EXPIRE", 0.1)
+    monkeypatch.setattr(lease._Lease, "_keep_renewing", lambda self: None)  # As on a machine that sleeps.
+    first = lock_workdir(RUN)
+    lock, holder = first.__enter__(), bucket.objects["run/.lock"]
+    with lock_workdir(RUN) as second:
+        with pytest.raises(UserError, match="lost its lease"):
+            lock.check()
+        first.__exit__(None, None, None)
+        assert bucket.objects["run/.lock"] not in (holder, b"")
+        second.check()
 
 
-def test_a_holder_that_cannot_renew_stops(bucket):
-    with bucket.python(HOLDER.format(expiry=0)) as holder:
-        holder.stdout.readline()
+def test_a_holder_that_cannot_renew_stops_and_so_does_a_run_that_cannot_start(bucket, monkeypatch):
+    monkeypatch.setattr(lease, "_SECONDS_TO_EXPIRE", 0)
+    with lock_workdir(RUN) as lock:
         bucket.read_only = True
-        assert "could not be renewed" in holder.communicate("\n" * 1_000_000)[1]
+        time.sleep(lease._SECONDS_BETWEEN_RENEWALS)
+        with pytest.raises(UserError, match="could not be renewed"):
+            lock.check()
+    with pytest.raises(UserError, match=rf"{RUN} cannot be written .*read-only"), lock_workdir(RUN):
+        pass
 
 
 def test_neither_a_copied_lock_file_nor_a_lost_answer_is_taken_for_a_rival(bucket):
     bucket.objects["run/.lock"], bucket.answers_to_lose = b"", 1
-    with bucket.python(PATIENT) as holder:
-        assert holder.communicate("\n") == ("held False\nchecked\n", "")
+    with lock_workdir(RUN) as lock:
+        lock.check()
     assert not bucket.objects
+
+
+def test_a_signal_gives_the_lease_back(bucket):
+    code = """
+        from hrn_jax.console import run_command
+        from hrn_jax.storage.lease import lock_workdir
+
+        def main():
+            with lock_workdir(run):
+                input("held\\n")
+
+        run_command(main)
+        """
+    with bucket.python(code) as holder:
+        assert holder.stdout.readline() == "held\n" and bucket.objects
+        holder.send_signal(signal.SIGTERM)
+        assert holder.wait() == 143 and not bucket.objects

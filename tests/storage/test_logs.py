@@ -1,17 +1,17 @@
 """The files that grow during a run: JSON Lines logs and TensorBoard's events."""
 
-import itertools
+import json
+import re
 import shutil
 
 import pytest
-import tensorboardX
 from tensorboardX.proto.event_pb2 import Event, SessionLog
-from tensorboardX.record_writer import RecordWriter
 
+from hrn_jax import files
 from hrn_jax.errors import UserError
-from hrn_jax.files import Path
+from hrn_jax.files import Path, local_folder
 from hrn_jax.storage.log_file import LogFile, read_log
-from hrn_jax.training.events import EventWriter
+from hrn_jax.training.logs import EventFile
 from tests.bucket import fake_bucket
 
 
@@ -29,9 +29,9 @@ def scalars_in(data):
 def test_a_resumed_log_has_each_step_once_and_grows_at_once(tmp_path):
     path = Path(tmp_path / "metrics.jsonl")
     path.write_text('{"step": 1}\n{"step": 2}\n{"step": 3}\n{"st')
-    with LogFile(path, resumed_step=2) as log:
-        log.add({"step": 3, "loss": 1.5})
-        assert read_log(path) == log.lines == [{"step": 1}, {"step": 2}, {"step": 3, "loss": 1.5}]
+    with local_folder(path.parent) as folder:
+        LogFile(folder, path.name, resumed_step=2).add({"step": 3, "loss": 1.5})
+        assert read_log(path) == [{"step": 1}, {"step": 2}, {"step": 3, "loss": 1.5}]
 
 
 @pytest.mark.parametrize("line", [b'{"step": 2', b"\0\0\xff", b"[2]", b'{"loss": 1}'])
@@ -41,71 +41,72 @@ def test_a_damaged_line_is_named(tmp_path, line):
         read_log(Path(tmp_path / "metrics.jsonl"))
 
 
-def test_a_log_in_a_bucket_is_whole_after_a_flush_and_written_once_a_second():
-    with fake_bucket() as bucket:
-        bucket.objects["run/log"] = b'{"step": 1}\n{"step": 7}\n'
-        result = bucket.run("""
-            from hrn_jax.storage.log_file import *
-
-            with LogFile(run / "log", resumed_step=1) as log:
-                for step in range(2, 101):
-                    log.add({"step": step})
-                    if step in (50, 51):
-                        log.flush()
-                        print(len(read_log(run / "log")))
-            """)
-    assert result.stdout == "50\n51\n", result.stderr
-    assert bucket.objects["run/log"] == b"".join(b'{"step": %d}\n' % step for step in range(1, 101))
-    assert all(later - earlier >= 1 for (_, earlier), (_, later) in itertools.pairwise(bucket.writes))
-
-
-def test_events_are_those_of_tensorboardx(tmp_path):
-    with EventWriter(Path(tmp_path / "ours"), resumed_step=4) as ours:
-        ours.add_scalar("train/loss", 0.5, 5)
-    with tensorboardX.SummaryWriter(str(tmp_path / "theirs")) as theirs:
-        theirs.add_scalar("train/loss", 0.5, 5)
-    written, expected = (next((tmp_path / name).glob("*.tfevents.*")).read_bytes() for name in ("ours", "theirs"))
-    assert scalars_in(written) == scalars_in(expected) == [("train/loss", 0.5, 5)]
-    version, start, _ = events = list(events_in(written))
+def test_each_start_has_an_event_file_that_hides_the_steps_after_its_checkpoint(tmp_path):
+    with local_folder(Path(tmp_path / "events")) as folder:
+        starts = [EventFile(folder, resumed_step) for resumed_step in (0, 4)]
+        starts[1].add("train", {"loss": 0.5, "mfu": None}, 5)
+        _, written = (path.read_bytes() for path in sorted((tmp_path / "events").glob("events.out.tfevents.*")))
+        for start in starts:
+            start.close()
+    assert scalars_in(written) == [("train/loss", 0.5, 5)]
+    version, start, _ = events_in(written)
     assert (version.file_version, start.session_log.status, start.step) == ("brain.Event:2", SessionLog.START, 5)
-    records = RecordWriter(str(tmp_path / "records"))
-    for event in events:
-        records.write(event.SerializeToString())
-    records.close()
-    assert written == (tmp_path / "records").read_bytes()
 
 
-def test_events_survive_the_loss_of_their_folder(tmp_path, logged):
-    with EventWriter(Path(tmp_path / "events"), resumed_step=0) as events:
-        events.add_scalar("loss", 3, 1)
-        shutil.rmtree(tmp_path / "events")
-        events.add_scalar("loss", 2, 2)
-    assert scalars_in(next((tmp_path / "events").iterdir()).read_bytes()) == [("loss", 3, 1), ("loss", 2, 2)]
-    assert "could not be written" in logged()
+RUN_IN_A_BUCKET = """
+    import logging, sys, types
+    sys.modules["torch"] = None  # tensorboardX would spend a second on it.
+    from hrn_jax import console
+    from hrn_jax.storage.workdir import Workdir
+    from hrn_jax.training.logs import Logs
+
+    def main():
+        workdir = Workdir(run)
+        learner = types.SimpleNamespace(steps=99, questions_after=lambda step: step)
+        losses = types.SimpleNamespace(by_task={}, total=0.5, gradient_norm=1)
+        update = types.SimpleNamespace(losses=losses, flops=0, learning_rate=0.1)
+        logs = Logs(workdir, learner, log_every=1, resumed_step=1)
+        with console.library_log(workdir.library_log), logs.opened():
+            logs.trained(2, update)
+            logging.getLogger("absl").warning("saving")
+            logs.flush()
+            logs.flush()
+            logs.validated(2, 0.5, {}, is_best=True)
+            logs.trained(3, update)
+            print("checkpointed")
+            input()
+            logs.flush()
+
+    console.run_command(main)
+    """
 
 
-@pytest.mark.parametrize("recovers", [True, False])
-def test_failed_uploads_warn_once_and_neither_block_nor_end_training(recovers):
-    code = """
-        from hrn_jax import growing_file
-        from hrn_jax.console import run_command
-        from hrn_jax.training import events
-
-        events._SECONDS_BETWEEN_UPLOADS = growing_file._SECONDS_BETWEEN_WRITES = 0.01
-
-        def main():
-            with events.EventWriter(run, resumed_step=0) as writer:
-                input()
-                for step in range(100):
-                    writer.add_scalar("loss", step, step)
-
-        run_command(main)
-        """
+def test_logs_in_a_bucket_are_whole_up_to_the_last_checkpoint_and_a_failed_upload_is_an_error():
     with fake_bucket() as bucket:
-        bucket.read_only = True
-        with bucket.python(code) as process:
-            assert "could not be written" in process.stderr.readline()
-            bucket.read_only = not recovers
+        bucket.objects |= {"run/metrics.jsonl": b'{"step": 1}\n{"step": 7}\n', "run/libraries.log": b"earlier run\n"}
+        with bucket.python(RUN_IN_A_BUCKET) as process:
+            assert process.stdout.readline() == "checkpointed\n", process.stderr.read()
+            bucket.read_only = True  # So it holds what a kill would leave.
             _, stderr = process.communicate("\n")
-    assert process.returncode == 0 and "warning" not in stderr
-    assert [len(scalars_in(data)) for data in bucket.objects.values()] == ([100] if recovers else [])
+    assert process.returncode == 1 and "read-only" in stderr and not bucket.refused
+    steps = {
+        name: [json.loads(line)["step"] for line in bucket.objects[f"run/{name}.jsonl"].splitlines()]
+        for name in ("metrics", "validation")
+    }
+    assert steps == {"metrics": [1, 2], "validation": [2]}
+    assert re.fullmatch("earlier run\n.*absl: saving\n", bucket.objects["run/libraries.log"].decode(), re.DOTALL)
+    (events,) = (name for name in bucket.writes if name.startswith("run/tensorboard/events.out.tfevents."))
+    assert ("train/loss", 0.5, 2) in scalars_in(bucket.objects[events])
+
+
+def test_a_failed_upload_of_events_is_a_warning_and_is_made_up_for(tmp_path, monkeypatch, logged):
+    (tmp_path / "local").mkdir()
+    monkeypatch.setattr(files, "_upload", shutil.copy)
+    events = EventFile(files.LocalFolder(Path(tmp_path / "local"), Path(tmp_path / "remote")), resumed_step=0)
+    events.add("train", {"loss": 3}, 1)
+    events.upload()
+    assert "could not be uploaded" in logged()
+    (tmp_path / "remote").mkdir()
+    events.upload()
+    events.close()
+    assert scalars_in(next((tmp_path / "remote").iterdir()).read_bytes()) == [("train/loss", 3, 1)]

@@ -6,7 +6,6 @@ import pytest
 from hrn_jax.errors import UserError
 from hrn_jax.files import Path
 from hrn_jax.storage.weight_files import read_safetensors
-from tests.bucket import fake_bucket
 
 ONES = {
     "BF16": b"\x80\x3f",
@@ -38,8 +37,7 @@ def test_a_cut_off_file_is_named(tmp_path):
         read_safetensors(Path(tmp_path / "a.safetensors"))
 
 
-def test_a_file_in_a_bucket_is_read():
-    with fake_bucket() as bucket:
-        bucket.objects["run/a"] = file_of_ones()
-        result = bucket.run("from hrn_jax.storage.weight_files import *; print(read_safetensors(run / 'a')['BF16'])")
-    assert result.stdout == "[[1]]\n", result.stderr
+def test_a_clone_without_git_lfs_is_told_from_damage(tmp_path):
+    (tmp_path / "a.safetensors").write_text("version https://git-lfs.github.com/spec/v1\noid sha256:0a\nsize 9\n")
+    with pytest.raises(UserError, match="git lfs pull"):
+        read_safetensors(Path(tmp_path / "a.safetensors"))

@@ -15,10 +15,10 @@ from hrn_jax.errors import UserError
 from hrn_jax.files import Path, fingerprint
 from hrn_jax.models.classifiers.architecture import SpecialIds, Tokens
 from hrn_jax.models.classifiers.network import NOT_A_NUMBER, Heads, Inputs, Network, Outputs, output_layer
-from hrn_jax.models.objective import ParamGroup
+from hrn_jax.models.step import ParamGroup
 from hrn_jax.nn.bert import Bert, BertConfig
 from hrn_jax.nn.dropout import Dropout
-from hrn_jax.nn.execution import Execution, choose_execution
+from hrn_jax.nn.execution import Execution, choose_dtype, choose_execution
 from hrn_jax.pretrained.loader import open_pretrained
 from hrn_jax.storage.weight_files import HostParams
 from hrn_jax.text.vocabulary import Vocabulary, load_vocabulary
@@ -87,8 +87,12 @@ class TransformerArchitecture:
         return OUTCOME_KINDS
 
     def execution(self, precision: str, device: Any) -> Execution:
+        if self.config.attention_window:  # Longformer has an attention of its own, and so no kernel to choose.
+            return Execution(dtype=choose_dtype(precision, device))
         heads, head_size = self.config.num_attention_heads, self.config.head_size
-        return choose_execution(precision, device, heads=heads, head_size=head_size, length=self.max_tokens)
+        return choose_execution(
+            precision, device, heads=heads, head_size=head_size, length=self.max_tokens, has_bias=False
+        )
 
     def micro_batch_tokens(self, on_cpu: bool) -> int:
         return 1024 if on_cpu else 8192
