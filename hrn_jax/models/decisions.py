@@ -1,25 +1,40 @@
-"""The answers that can occur, which are those of the training cases, and how one is chosen by probability.
+"""From any model's scores to a judgment: the candidate answers, pooling with a prior, the best and the runners-up.
 
-A judgment takes three decisions. Articles and charges are one of them, so that they always agree.
+A judgment takes three decisions: the circumstances, the offence and the term. Articles and charges make up the offence
+together, so that they always agree. A model gives probabilities over each decision's `Candidates`, takes a `Choice`
+from each, and hands those to `defendant_prediction`.
 """
 
 import collections
 import dataclasses
 import functools
+import heapq
+import itertools
 import math
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import special
 
 from hrn_jax.cases.case import Case, Judgment
-from hrn_jax.cases.prediction import Alternative
+from hrn_jax.cases.prediction import Alternative, DefendantPrediction
 from hrn_jax.cases.terms import Term
 
 DECISIONS = {"circumstances": ("circumstances",), "offence": ("articles", "charges"), "term": ("term",)}
 DECISION_OF = {kind: decision for decision, kinds in DECISIONS.items() for kind in kinds}
 _MOST_ALTERNATIVES = 11  # Every term class.
+_MOST_SETS = 8  # Of the labels of one sigmoid each.
+_PLAUSIBLE_SHARE = 0.1  # A term is plausible if it has this share of the probability of its class's likeliest.
 _TINY = 1e-30
+
+
+class Choice(NamedTuple):
+    """The outcome of one decision for one defendant."""
+
+    labels: dict[str, Any]  # By label kind, as `Judgment` takes them.
+    alternatives: dict[str, tuple[Alternative, ...]]  # By label kind, with the chosen answer first.
+    probability: float  # That all of `labels` are right.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,8 +42,14 @@ class Candidates:
     """What one decision chooses among. Arrays of probabilities have an entry for each of `rows`."""
 
     kinds: tuple[str, ...]
-    rows: tuple[tuple[Any, ...], ...]  # A value for each kind: a sorted tuple of labels, or a Term.
+    rows: tuple[tuple[Any, ...], ...]  # A value for each kind: a tuple of labels, or a Term.
     counts: tuple[int, ...]  # Of training defendants.
+
+    @classmethod
+    def of(cls, kind: str, answers: Iterable[Any]) -> Self:
+        """For one label kind, with no counts to go by."""
+        rows = tuple((answer,) for answer in answers)
+        return cls((kind,), rows, (1,) * len(rows))
 
     def fields(self, row: int) -> dict[str, Any]:
         return dict(zip(self.kinds, self.rows[row], strict=True))
@@ -43,34 +64,53 @@ class Candidates:
         return self.kinds[-1]
 
     def aligned(self, answers: Sequence[Hashable], scores: np.ndarray) -> np.ndarray:
-        """Another model's log-probabilities [defendants, its answers], in the order of the scored kind's answers."""
+        """A prior's log-probabilities [defendants, its answers], in the order of the scored kind's answers.
+
+        An answer that the prior does not know gets NaN.
+        """
         column_of = {answer: column for column, answer in enumerate(answers)}
         columns = np.array([column_of.get(answer, -1) for answer in self._answers[self.scored_kind][0]])
-        return np.where(columns >= 0, scores[:, columns].astype(np.float64), math.log(_TINY))
+        return np.where(columns >= 0, scores[:, columns].astype(np.float64), np.nan)
 
-    def pooled(self, probabilities: np.ndarray, theirs: np.ndarray, weight: float) -> np.ndarray:
-        """A weighted geometric mean with one row of `aligned`."""
+    def pooled(self, probabilities: np.ndarray, prior: np.ndarray, weight: float) -> np.ndarray:
+        """A weighted geometric mean with one row of `aligned`.
+
+        The prior abstains on an answer that it does not know, so that answer keeps its share of `probabilities`.
+        """
         _, answer_of = self._answers[self.scored_kind]
-        totals = np.bincount(answer_of, probabilities) + _TINY
-        shares = normalized((1 - weight) * np.log(totals) + weight * theirs)
+        totals, known = np.bincount(answer_of, probabilities) + _TINY, ~np.isnan(prior)
+        shares = totals / totals.sum()
+        if known.any():
+            shares[known] = shares[known].sum() * normalized(
+                (1 - weight) * np.log(totals[known]) + weight * prior[known]
+            )
         return probabilities * (shares / totals)[answer_of]
 
     def best(self, probabilities: np.ndarray) -> int:
         """The likeliest set or term class. Within a class, the term nearest the median, which errs least in months."""
-        _, answer_of = self._answers[self.scored_kind]
-        inside = np.flatnonzero(answer_of == np.bincount(answer_of, probabilities).argmax())
+        inside = self._rows_of_likeliest(probabilities)
         if self.scored_kind != "term":
             return int(inside[probabilities[inside].argmax()])
         median = np.searchsorted(np.cumsum(probabilities), probabilities.sum() / 2)  # Rows go from light to heavy.
-        plausible = inside[probabilities[inside] >= probabilities[inside].max() / 10]
+        plausible = inside[probabilities[inside] >= _PLAUSIBLE_SHARE * probabilities[inside].max()]
         return int(plausible[np.abs(plausible - median).argmin()])
+
+    def nearest(self, probabilities: np.ndarray, distances: np.ndarray) -> int:
+        """For a model that also estimates the months: of the likeliest class's terms, the one at the least distance."""
+        inside = self._rows_of_likeliest(probabilities)
+        return int(inside[distances[inside].argmin()])
+
+    def choice(self, probabilities: np.ndarray, best: int) -> Choice:
+        return Choice(self.fields(best), self.alternatives(probabilities, best), self.chance_right(probabilities, best))
 
     def alternatives(self, probabilities: np.ndarray, best: int) -> dict[str, tuple[Alternative, ...]]:
         """By kind, with the answer of the row `best` first."""
         found = {}
         for kind, (answers, answer_of) in self._answers.items():
             totals, chosen = np.bincount(answer_of, probabilities), answer_of[best]
-            order = [chosen, *(index for index in np.argsort(-totals)[:_MOST_ALTERNATIVES].tolist() if index != chosen)]
+            likeliest = np.argsort(-totals, kind="stable")[:_MOST_ALTERNATIVES].tolist()
+            order = [chosen, *(index for index in likeliest if index != chosen)]
+            # Articles that are likelier than the answer, but go with other charges, are held to its probability.
             shares = np.minimum(totals[order], min(totals[chosen], 1.0)).tolist()
             found[kind] = tuple(Alternative(answers[index], share) for index, share in zip(order, shares, strict=True))
         return found
@@ -89,6 +129,10 @@ class Candidates:
         rows = (tuple(Term(**one) if isinstance(one, dict) else tuple(one) for one in row) for row in saved["rows"])
         return cls(tuple(saved["kinds"]), tuple(rows), tuple(saved["counts"]))
 
+    def _rows_of_likeliest(self, probabilities: np.ndarray) -> np.ndarray:
+        _, answer_of = self._answers[self.scored_kind]
+        return np.flatnonzero(answer_of == np.bincount(answer_of, probabilities).argmax())
+
     @functools.cached_property
     def _answers(self) -> dict[str, tuple[list[Any], np.ndarray]]:
         """By kind: its distinct answers as they are scored, and which of them each row gives."""
@@ -100,8 +144,47 @@ class Candidates:
         return by_kind
 
 
+def defendant_prediction(name: str, choices: Sequence[Choice]) -> DefendantPrediction:
+    """Its confidence is the chance that articles, charges and term class are all right."""
+    judgment = Judgment(**{kind: labels for choice in choices for kind, labels in choice.labels.items()})
+    alternatives = {kind: ranked for choice in choices for kind, ranked in choice.alternatives.items()}
+    confidence = math.prod(choice.probability for choice in choices if "circumstances" not in choice.labels)
+    return DefendantPrediction(name, judgment, confidence, alternatives=alternatives)
+
+
+def choose_by_softmax(candidates: Candidates, logits: np.ndarray) -> Choice:
+    probabilities = normalized(logits.astype(np.float64))
+    return candidates.choice(probabilities, int(logits.argmax()))
+
+
+def choose_by_sigmoids(kind: str, labels: Sequence[str], logits: np.ndarray) -> Choice:
+    """Every label above 0.5, or else the best one. The runners-up are the next likeliest sets."""
+    logits = logits.astype(np.float64)
+    # A set's probability is in proportion to the product of its labels' odds. Nobody is convicted of nothing, so the
+    # total leaves out the empty set: it is the sum, over each label, of the sets in which that label comes first.
+    unconstrained = -special.log_expit(-logits)
+    log_total = special.logsumexp(logits + unconstrained.sum() - np.cumsum(unconstrained))
+    sets = list(itertools.islice(filter(None, _likeliest_sets(logits)), _MOST_SETS))
+    candidates = Candidates.of(kind, (tuple(labels[index] for index in one) for one in sets))
+    return candidates.choice(np.exp([logits[one].sum() - log_total for one in sets]), best=0)
+
+
+def _likeliest_sets(logits: np.ndarray) -> Iterator[list[int]]:
+    """Every set, likeliest first. Each is the best set with some labels flipped, at a cost of |logit| each."""
+    best, by_cost = set(np.flatnonzero(logits > 0).tolist()), np.argsort(np.abs(logits), kind="stable").tolist()
+    costs = np.abs(logits[by_cost])
+    yield sorted(best)
+    queue = [(costs[0], [0])]
+    while queue:
+        _, flipped = heapq.heappop(queue)
+        yield sorted(best ^ {by_cost[place] for place in flipped})
+        if (following := flipped[-1] + 1) < len(costs):
+            for successor in ([*flipped, following], [*flipped[:-1], following]):
+                heapq.heappush(queue, (costs[successor].sum(), successor))
+
+
 def normalized(scores: np.ndarray) -> np.ndarray:
-    """Probabilities from their logarithms, give or take a constant."""
+    """Probabilities from their logarithms, which may all be off by one constant."""
     weights = np.exp(scores - scores.max())
     return weights / weights.sum()
 

@@ -15,7 +15,7 @@ from hrn_jax.errors import UserError
 from hrn_jax.formats.entries import Entry
 from hrn_jax.formats.readers import make_case
 from hrn_jax.models.families import load_spec, make_learner, save_spec
-from hrn_jax.models.objective import Placement
+from hrn_jax.models.step import Placement
 from tests.classifiers.law_files import write_law
 
 CASES = list(synthetic_cases(12, "classifiers"))

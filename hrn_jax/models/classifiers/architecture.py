@@ -8,7 +8,7 @@ from flax import nnx
 
 from hrn_jax.config import Config
 from hrn_jax.models.classifiers.network import Heads, Network
-from hrn_jax.models.objective import ParamGroup
+from hrn_jax.models.step import ParamGroup
 from hrn_jax.nn.execution import Execution
 from hrn_jax.storage.weight_files import HostParams
 

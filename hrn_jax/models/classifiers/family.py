@@ -15,8 +15,7 @@ from hrn_jax.files import Path
 from hrn_jax.models.classifiers.examples import Examples
 from hrn_jax.models.classifiers.objective import objectives
 from hrn_jax.models.classifiers.spec import ClassifierSpec
-from hrn_jax.models.gradient import GradientLearner
-from hrn_jax.models.sampler import Sampler
+from hrn_jax.models.gradient import GradientLearner, Sampler
 from hrn_jax.models.seam import Learner
 
 

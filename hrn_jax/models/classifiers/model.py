@@ -1,23 +1,22 @@
 """A neural baseline with its weights: from cases to predictions."""
 
 import bisect
+import dataclasses
 import functools
-import math
 from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 
-from hrn_jax.cases.case import Case, Judgment
+from hrn_jax.cases.case import Case
 from hrn_jax.cases.explanation import attention_by_sentence, unread_spans
-from hrn_jax.cases.no_judgment import NEVER_NAMED
-from hrn_jax.cases.prediction import DefendantPrediction, Prediction, TermOfClass
+from hrn_jax.cases.prediction import NEVER_NAMED, DefendantPrediction, Prediction, TermOfClass
 from hrn_jax.hardware.devices import is_cpu
 from hrn_jax.hardware.sharding import BY_DEVICE, REPLICATED, make_mesh
-from hrn_jax.models.classifiers.alternatives import label_alternatives, term_alternatives
 from hrn_jax.models.classifiers.features import Row, TokenizedCase, row_for, stack_rows, tokenize_case
 from hrn_jax.models.classifiers.network import Inputs, Outputs
+from hrn_jax.models.decisions import Candidates, Choice, choose_by_sigmoids, choose_by_softmax, defendant_prediction
 from hrn_jax.models.seam import Params
 from hrn_jax.nn.dropout import no_dropout
 from hrn_jax.nn.execution import Execution
@@ -40,6 +39,12 @@ class Classifier:
         self._lengths = [*(length for length in _LENGTHS if length < spec.max_tokens), spec.max_tokens]
         self._tokens = spec.architecture.micro_batch_tokens(is_cpu(device))
         self._most_rows = _MOST_ROWS["cpu" if is_cpu(device) else "accelerator"]
+        terms = (TermOfClass(stated_class=index, months=months) for index, months in enumerate(spec.median_months))
+        self._candidates = {
+            "articles": Candidates.of("articles", ((article,) for article in spec.labels.articles)),
+            "charges": Candidates.of("charges", ((charge,) for charge in spec.labels.charges)),
+            "term": Candidates.of("term", terms),
+        }
 
     def predict(self, cases: Sequence[Case], *, explain: bool, given: Collection[str] = ()) -> list[Prediction]:
         """A baseline has no first level to be given."""
@@ -98,7 +103,10 @@ class Classifier:
             if explain and outputs.attention is not None:
                 weights = np.asarray(outputs.attention[first : first + len(row.positions)])
                 attention = attention_by_sentence(case.fact, starts, row.positions, weights)
-            defendants[index] = self._defendant(case.names[index], outputs.logits, attention)
+            choices = [self._choose(kind, np.asarray(outputs.logits[kind])) for kind in self._spec.kinds]
+            defendants[index] = dataclasses.replace(
+                defendant_prediction(case.names[index], choices), attention=attention
+            )
         return Prediction(
             id=case.id,
             defendants=tuple(defendants),
@@ -106,24 +114,10 @@ class Classifier:
             unread=unread_spans(was_read, starts, len(case.fact)) if explain else (),
         )
 
-    def _defendant(self, name: str, logits: dict[str, Any], attention: Any) -> DefendantPrediction:
-        spec = self._spec
-        alternatives = {
-            kind: term_alternatives(logits[kind])
-            if kind == "term"
-            else label_alternatives(logits[kind], getattr(spec.labels, kind), head.multi_label)
-            for kind, head in spec.heads.items()
-        }
-        answers: dict[str, Any] = {kind: ranked[0].answer for kind, ranked in alternatives.items()}
-        if "term" in answers:
-            answers["term"] = TermOfClass(stated_class=answers["term"], months=spec.median_months[answers["term"]])
-        return DefendantPrediction(
-            name,
-            Judgment(**answers),
-            confidence=math.prod(ranked[0].probability for ranked in alternatives.values()),
-            alternatives=alternatives,
-            attention=attention,
-        )
+    def _choose(self, kind: str, logits: np.ndarray) -> Choice:
+        if kind in self._spec.multi_label:
+            return choose_by_sigmoids(kind, getattr(self._spec.labels, kind), logits)
+        return choose_by_softmax(self._candidates[kind], logits)
 
 
 @functools.lru_cache(maxsize=4)  # Every validation binds new weights to the same spec.

@@ -23,9 +23,9 @@ from hrn_jax.models.classifiers.examples import Examples
 from hrn_jax.models.classifiers.features import Row, row_for, stack_rows
 from hrn_jax.models.classifiers.network import NOT_A_NUMBER, Inputs, Targets
 from hrn_jax.models.classifiers.spec import ClassifierSpec
-from hrn_jax.models.objective import LocalBatch, Placement, Sums
-from hrn_jax.models.sampler import Sampler
+from hrn_jax.models.gradient import Sampler
 from hrn_jax.models.seam import Params
+from hrn_jax.models.step import LocalBatch, Placement, Sums
 from hrn_jax.nn.dropout import Dropout
 from hrn_jax.nn.execution import Execution
 

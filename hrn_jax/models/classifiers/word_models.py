@@ -25,7 +25,7 @@ from hrn_jax.models.classifiers.neurjudge import NeurJudge
 from hrn_jax.models.classifiers.topjudge import TopJudge
 from hrn_jax.models.classifiers.word_vectors import with_latent_vectors, with_word_vectors
 from hrn_jax.models.classifiers.words import WordVocabulary, build_vocabulary
-from hrn_jax.models.objective import ParamGroup
+from hrn_jax.models.step import ParamGroup
 from hrn_jax.nn.execution import Execution
 from hrn_jax.storage.weight_files import HostParams
 
