@@ -16,21 +16,23 @@ from scipy import sparse
 
 from hrn_jax.cases.case import Case
 from hrn_jax.cases.characters import simplified_case
-from hrn_jax.cases.names import find_mentions
+from hrn_jax.cases.names import split_at_mentions
 from hrn_jax.cases.prediction import DefendantPrediction, Prediction
 from hrn_jax.datasets.corpus import Corpus
+from hrn_jax.text.redaction import FEWEST_CASES, MASK, redact
 from hrn_jax.text.tfidf import Vectorizer, fit_vocabulary
 
-FEWEST_CASES = 30
+FEWEST_CASES_TO_FIT = 30
 _MOST_CASES, _MOST_CHARGES, _NGRAMS, _FOLDS = 6000, 128, 2**14, 5
 _OPENING = 600  # Characters. The offence comes first, and reading on told known charges from new ones no better.
 # The threshold marks at most this share of held-out training cases, and fewer where all are much alike.
 _MARKED_SHARE, _SHARE_OF_MEDIAN = 0.09, 0.7
+_MASK_LENGTH = 2  # A new case has unknown names where a training case has a mask, which must count for as much.
 _LEAST_NEARNESS = 0.1  # A cosine can be negative.
 
 
 class Familiarity:
-    """Its arrays hold no text: the n-grams are hashed, and only those of several cases count."""
+    """The centroids and the threshold. Exports ship them, so they are made from redacted cases."""
 
     def __init__(self, buckets: np.ndarray, idf: np.ndarray, centroids: np.ndarray, threshold: np.ndarray) -> None:
         self._arrays = {"buckets": buckets, "idf": idf, "centroids": centroids, "threshold": threshold}
@@ -38,24 +40,23 @@ class Familiarity:
 
     @classmethod
     def fit(cls, corpus: Corpus | Sequence[Case]) -> Self | None:
-        """None with fewer than `FEWEST_CASES` cases, which cannot show what is usual. Nothing in it is random."""
-        if len(corpus) < FEWEST_CASES:
+        """None with fewer than `FEWEST_CASES_TO_FIT` cases, which cannot show what is usual."""
+        if len(corpus) < FEWEST_CASES_TO_FIT:
             return None
-        sample = (corpus[index] for index in range(0, len(corpus), math.ceil(len(corpus) / _MOST_CASES)))
-        openings, offences = zip(*((_opening(case), _offences(case)) for case in sample), strict=True)
-        counts = collections.Counter(offence for own in offences for offence in own)
-        commonest = [offence for offence, _ in counts.most_common(_MOST_CHARGES)]
-        has = np.array([[offence in own for offence in commonest] for own in offences], np.float32)
-        texts, folds = np.array(openings, object), np.arange(len(openings)) % _FOLDS
+        step = math.ceil(len(corpus) / _MOST_CASES)
+        cases, groups = redact(corpus[index] for index in range(0, len(corpus), step))
+        texts, has = np.array([_opening(case) for case in cases], object), _common_offences(cases, groups)
         held_out = np.zeros(len(texts))
-        for is_held in (folds == fold for fold in range(_FOLDS)):
-            held_out[is_held] = cls._from_texts(texts[~is_held], has[~is_held])._similarities(texts[is_held])
+        for is_held in (groups % _FOLDS == fold for fold in np.unique(groups % _FOLDS)):
+            if not is_held.all():
+                others = cls._from_texts(texts[~is_held], groups[~is_held], has[~is_held])
+                held_out[is_held] = others._similarities(texts[is_held])
         threshold = min(np.quantile(held_out, _MARKED_SHARE), _SHARE_OF_MEDIAN * np.median(held_out))
-        return cls._from_texts(texts, has, threshold)
+        return cls._from_texts(texts, groups, has, threshold)
 
     @classmethod
-    def _from_texts(cls, texts: np.ndarray, has: np.ndarray, threshold: float = 0.0) -> Self:
-        buckets, idf = fit_vocabulary(texts, _NGRAMS)
+    def _from_texts(cls, texts: np.ndarray, groups: np.ndarray, has: np.ndarray, threshold: float = 0.0) -> Self:
+        buckets, idf = fit_vocabulary(list(texts), groups, _NGRAMS)
         centroids = _centroids(Vectorizer(buckets, idf).transform(list(texts)), has)
         return cls(buckets, idf, centroids, np.array([threshold], np.float32))
 
@@ -89,17 +90,26 @@ class Familiarity:
 
 def _opening(case: Case) -> str:
     """Without the defendants' names, and with all numbers alike."""
-    fact, parts, position = case.fact[: 2 * _OPENING], [], 0
-    for start, end, _ in find_mentions(fact, case.names):
-        parts.append(fact[position:start])
-        position = end
-    return re.sub(r"\d+", "0", "".join([*parts, fact[position:]]))[:_OPENING]
+    fact = split_at_mentions(case.fact[: 2 * _OPENING], case.names).with_mentions_as(lambda rank: "")
+    return re.sub(r"\d+", "0", fact.replace(MASK, _MASK_LENGTH * MASK))[:_OPENING]
 
 
-def _offences(case: Case) -> list[str]:
-    """Its charges, or else its articles. Cases with neither make one group."""
+def _common_offences(cases: Sequence[Case], groups: np.ndarray) -> np.ndarray:
+    """[cases, offences]: which cases have each. A rare offence gets no centroid, which would be a picture of its case.
+
+    If none is common, all the cases make one offence.
+    """
+    offences = [_offences(case) for case in cases]
+    in_groups = {(offence, group) for own, group in zip(offences, groups, strict=True) for offence in own}
+    counts = collections.Counter(offence for offence, _ in sorted(in_groups))
+    common = [offence for offence, count in counts.most_common(_MOST_CHARGES) if count >= FEWEST_CASES]
+    return np.array([[offence in own for offence in common] or [True] for own in offences], np.float32)
+
+
+def _offences(case: Case) -> set[str]:
+    """Its charges, or else its articles. Cases with neither count as one offence."""
     judgments = (defendant.judgment for defendant in case.defendants)
-    return sorted({label for one in judgments for label in one.charges or one.articles or [""]})
+    return {label for one in judgments for label in one.charges or one.articles or [""]}
 
 
 def _centroids(features: sparse.csr_array, has: np.ndarray) -> np.ndarray:

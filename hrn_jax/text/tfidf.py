@@ -1,9 +1,11 @@
 """TF-IDF of hashed character 1- to 3-grams."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
+
+from hrn_jax.text.redaction import FEWEST_CASES, MASK
 
 BUCKETS = 2**22
 # Stored models know their n-grams by this hash, so it never changes. The factor is 2**64 over the golden ratio.
@@ -20,16 +22,25 @@ def hashed_ngrams(text: str, longest: int) -> np.ndarray:
     return (np.concatenate(hashes) >> _SHIFT).astype(np.int32)
 
 
-def fit_vocabulary(texts: Iterable[str], size: int) -> tuple[np.ndarray, np.ndarray]:
-    """The commonest buckets and their inverse document frequencies. Those of a single text are padding, at zero."""
-    frequencies, total = np.zeros(BUCKETS, np.int32), 0
-    for text in texts:
-        frequencies[hashed_ngrams(text, _LONGEST)] += 1  # NumPy adds once to a repeated index.
-        total += 1
-    frequencies[frequencies < min(2, total)] = 0
-    buckets = np.argsort(-frequencies, kind="stable")[:size]
-    idf = np.log((1 + total) / (1 + frequencies[buckets])) + 1
-    return buckets.astype(np.int32), np.where(frequencies[buckets], idf, 0).astype(np.float32)
+def fit_vocabulary(
+    texts: Sequence[str], groups: Sequence[int] | np.ndarray, size: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `size` commonest buckets that may be shared, and their inverse document frequencies. Padding is 0 in both.
+
+    `texts` are made from the cases that `redact` gives, and `groups` has the group of each text's case. An n-gram is
+    kept only if `FEWEST_CASES` groups have it, so that no rare phrase can be chained from the n-grams.
+    """
+    in_texts, in_groups, last_group = np.zeros((3, BUCKETS), np.int32)
+    for index in np.argsort(groups, kind="stable"):
+        found = np.concatenate([hashed_ngrams(part, _LONGEST) for part in texts[index].split(MASK)])
+        in_texts[found] += 1  # NumPy adds once to a repeated index.
+        in_groups[found] += last_group[found] != groups[index] + 1
+        last_group[found] = groups[index] + 1
+    shared = np.flatnonzero(in_groups >= FEWEST_CASES)
+    buckets = shared[np.argsort(-in_texts[shared], kind="stable")[:size]]
+    idf = np.log((1 + len(texts)) / (1 + in_texts[buckets])) + 1
+    padding = (0, size - len(buckets))
+    return np.pad(buckets, padding).astype(np.int32), np.pad(idf, padding).astype(np.float32)
 
 
 class Vectorizer:

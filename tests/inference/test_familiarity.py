@@ -8,7 +8,7 @@ import pytest
 from hrn_jax.cases.case import Case, Defendant, Judgment
 from hrn_jax.cases.prediction import Alternative, DefendantPrediction, Prediction, TermRange
 from hrn_jax.datasets.synthetic import synthetic_cases
-from hrn_jax.inference.familiarity import FEWEST_CASES, Familiarity
+from hrn_jax.inference.familiarity import FEWEST_CASES_TO_FIT, Familiarity
 
 TRAIN, VALID = list(synthetic_cases(300, "train")), list(synthetic_cases(100, "valid"))
 SMUGGLING = Case(0, "被告人王某驾船绕关，将冻品三十吨运入境内，偷逃应缴税额。", (Defendant("王某"), Defendant("李某")))
@@ -69,4 +69,4 @@ def test_one_charge_or_none_will_do(judgment):
 
 
 def test_a_few_cases_cannot_show_what_is_usual():
-    assert Familiarity.fit(TRAIN[: FEWEST_CASES - 1]) is None
+    assert Familiarity.fit(TRAIN[: FEWEST_CASES_TO_FIT - 1]) is None

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from hrn_jax.cases.case import KINDS, Case, Defendant, Judgment
-from hrn_jax.cases.no_judgment import NEVER_NAMED
+from hrn_jax.cases.prediction import NEVER_NAMED
 from hrn_jax.cases.terms import Term
 from hrn_jax.datasets.corpus import corpus_from_file
 from hrn_jax.datasets.synthetic import synthetic_cases
@@ -24,11 +24,11 @@ TRAIN, VALID = list(synthetic_cases(300, "train")), list(synthetic_cases(60, "va
 def fitted(folder, cases):
     write_cases(folder / "cases.jsonl", cases)
     corpus = corpus_from_file(folder / "cases.jsonl")
-    outline = LinearConfig.from_json(json.loads(json.dumps(LinearConfig.of(corpus, KINDS).to_json())))
-    params, _ = fitting.fit(outline, corpus)
-    assert {name: (array.shape, array.dtype) for name, array in params.items()} == outline.param_shapes()
+    config = LinearConfig.from_json(json.loads(json.dumps(LinearConfig.of(corpus, KINDS).to_json())))
+    params, _ = fitting.fit(config, corpus)
+    assert {name: (array.shape, array.dtype) for name, array in params.items()} == config.param_shapes()
     assert all(array.size and np.isfinite(array).all() for array in params.values())
-    return LinearModel(outline, params)
+    return LinearModel(config, params)
 
 
 def predict(model, cases, gold_first_level=False):
@@ -37,7 +37,7 @@ def predict(model, cases, gold_first_level=False):
 
 def accuracies(model, cases, **options):
     scores = evaluate(cases, predict(model, cases, **options))
-    return {kind: scores[kind]["accuracy"] for kind in model.outline.kinds}
+    return {kind: scores[kind]["accuracy"] for kind in model.config.kinds}
 
 
 def relabelled(case, **labels):
@@ -107,8 +107,12 @@ def test_given_circumstances_decide_a_term_that_the_fact_cannot(tmp_path):
 
 
 @pytest.mark.parametrize("count", [1, 3])
-def test_it_learns_a_few_cases(tmp_path, count):
-    assert accuracies(fitted(tmp_path, TRAIN[:count]), TRAIN[:count])["charges"] == 1
+def test_a_few_cases_give_no_ngrams_and_still_a_model(tmp_path, count):
+    seen = {one.judgment.charges for case in TRAIN[:count] for one in case.defendants}
+    found = {
+        one.judgment.charges for case in predict(fitted(tmp_path, TRAIN[:count]), VALID) for one in case.defendants
+    }
+    assert len(found) == 1 and found <= seen
 
 
 @pytest.mark.parametrize(

@@ -23,8 +23,8 @@ def test_the_hash_is_the_one_that_stored_models_use():
 def test_tfidf_gives_scikit_learns_dot_products():
     random = np.random.default_rng(0)
     texts = ["".join(random.choice(list("盗窃抢劫伤害被告人"), size)) for size in range(40)]
-    ours = Vectorizer(*fit_vocabulary(texts, 1000)).transform(texts)
-    theirs = TfidfVectorizer(analyzer="char", ngram_range=(1, 3), min_df=2, sublinear_tf=True).fit_transform(texts)
+    ours = Vectorizer(*fit_vocabulary(texts, range(len(texts)), 1000)).transform(texts)
+    theirs = TfidfVectorizer(analyzer="char", ngram_range=(1, 3), min_df=5, sublinear_tf=True).fit_transform(texts)
     np.testing.assert_allclose(ridge.gram(ours), (theirs @ theirs.T).toarray(), atol=1e-5)
 
 
@@ -46,10 +46,10 @@ def test_a_head_finds_the_temperature_that_drew_the_labels():
     members = sparse.csr_array(np.float32([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0]]))
     chances = special.softmax(3 * (scores - 0.7) @ members.T.toarray().astype(float), axis=1)
     truth = random.multinomial(1, chances).argmax(axis=1)
-    evidence = heads.Evidence(scores, np.zeros((3000, 1), np.float32), np.arange(3000) // 2)
-    weights, dense = heads.fit_head(members, evidence, truth, np.bincount(truth))
+    inputs = heads.HeadInputs(scores, np.zeros((3000, 1), np.float32), np.arange(3000) // 2)
+    weights, dense = heads.fit_head(members, inputs, truth, np.bincount(truth))
     head = {"weights": weights, "dense": dense, "counts": np.bincount(truth)}
-    assert abs(np.exp(heads.log_probabilities(head, members, evidence)) - chances).mean() < 0.015
+    assert abs(np.exp(heads.log_probabilities(head, members, inputs)) - chances).mean() < 0.015
 
 
 def views(fact, *names):

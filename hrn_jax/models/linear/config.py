@@ -20,7 +20,7 @@ from hrn_jax.models.linear.views import STATISTICS, VIEWS
 Arrays = dict[str, np.ndarray]
 LabelSet = tuple[Any, ...]  # For a term, its class alone.
 
-_MOST_NGRAMS = 2**16
+_MOST_NGRAMS, _NGRAMS_PER_CASE = 2**16, 256  # A small corpus shares few n-grams, and so gets small arrays.
 _MOST_WEIGHTS = 2**22  # With hundreds of labels, most of the others are near zero.
 _LIFE_IN_MONTHS, _MONTHS_OFFSET = 300, 3
 _ORDER: dict[str, Any] = {"circumstances": CIRCUMSTANCES.index, "articles": article_order}
@@ -28,13 +28,15 @@ _ORDER: dict[str, Any] = {"circumstances": CIRCUMSTANCES.index, "articles": arti
 
 @dataclasses.dataclass(frozen=True)
 class LinearConfig:
-    """It takes one pass over the training labels."""
+    """The label sets and array sizes of a linear model."""
 
     kinds: tuple[str, ...]
     sets: Mapping[str, tuple[LabelSet, ...]]  # For each kind but relationships. The term's are its 11 classes.
     terms: tuple[Term, ...]  # The commonest of each length.
-    ngrams: int
+    ngrams: int  # The size of the vocabulary, with its padding.
     statistics: int  # How many of `Views.statistics` it reads.
+    redacted: bool  # Whether its vocabulary is free of rare text. Formats 2 and 3 kept what any two cases had.
+    term_by_charges: bool  # Whether given charges inform its term. Formats 2 and 3 lack the array.
 
     @classmethod
     def of(cls, corpus: Corpus, kinds: Collection[str]) -> Self:
@@ -49,8 +51,9 @@ class LinearConfig:
             sets["term"] = tuple((term_class,) for term_class in range(TERM_CLASSES))
         counts = collections.Counter(one.term for one in judgments.elements())
         by_length = {term.months: term for term in sorted(corpus.labels.terms, key=counts.__getitem__)}
-        ngrams = min(_MOST_NGRAMS, 3 * corpus.summary.characters)
-        return cls(kinds, sets, tuple(by_length.values()), ngrams, STATISTICS)
+        ngrams = min(_MOST_NGRAMS, _NGRAMS_PER_CASE * len(corpus))
+        terms, term_by_charges = tuple(by_length.values()), {"charges", "term"} <= set(kinds)
+        return cls(kinds, sets, terms, ngrams, STATISTICS, redacted=True, term_by_charges=term_by_charges)
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -59,7 +62,9 @@ class LinearConfig:
     def from_json(cls, value: Mapping[str, Any]) -> Self:
         kinds = tuple(value["kinds"])
         sets = {kind: tuple(map(tuple, value["sets"][kind])) for kind in kinds if kind != "relationships"}
-        return cls(kinds, sets, tuple(Term(**term) for term in value["terms"]), value["ngrams"], value["statistics"])
+        terms = tuple(Term(**term) for term in value["terms"])
+        since_format_4 = {key: value.get(key, False) for key in ("redacted", "term_by_charges")}
+        return cls(kinds, sets, terms, value["ngrams"], value["statistics"], **since_format_4)
 
     @functools.cached_property
     def labels(self) -> dict[str, list[Any]]:
@@ -105,6 +110,8 @@ class LinearConfig:
             floats["months.weights"] = (dense["term"],)
         if {"articles", "charges"} <= set(self.kinds):
             floats["articles.given_charges"] = (len(self.sets["charges"]), len(self.sets["articles"]))
+        if self.term_by_charges:
+            floats["term.given_charges"] = (len(self.sets["charges"]), TERM_CLASSES)
         if "relationships" in self.kinds:
             integers["relationships.buckets"] = floats["relationships.idf"] = (self.ngrams,)
             floats["relationships.weights"] = (self.ngrams + 1,)

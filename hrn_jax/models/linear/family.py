@@ -1,4 +1,4 @@
-"""The linear model behind the seam."""
+"""How a linear model is made, stored and loaded: its side of `models/seam.py`."""
 
 import dataclasses
 from collections.abc import Collection, Mapping
@@ -22,34 +22,35 @@ from hrn_jax.models.seam import Params, ParamShapes
 
 @dataclasses.dataclass(frozen=True)
 class LinearSpec:
-    """An outline, with what every family's spec has."""
+    """All of a linear model but its weights."""
 
-    outline: LinearConfig
+    config: LinearConfig
     labels: Labels
     dataset: str
     family = "linear"
 
     @property
     def kinds(self) -> tuple[str, ...]:
-        return self.outline.kinds
+        return self.config.kinds
 
     def to_json(self) -> dict[str, Any]:
-        return {"outline": self.outline.to_json()}
+        return {"outline": self.config.to_json()}
 
     def files(self) -> dict[str, bytes]:
         return {}
 
     def describe(self) -> dict[str, str]:
-        return {"Model": f"Ridge regression on the TF-IDF of {self.outline.ngrams:,} hashed character 1- to 3-grams"}
+        ngrams = f"up to {self.config.ngrams:,} hashed character 1- to 3-grams"
+        return {"Model": f"Ridge regression on the TF-IDF of {ngrams}"}
 
     def param_shapes(self) -> ParamShapes:
-        return {name: jax.ShapeDtypeStruct(*shape) for name, shape in self.outline.param_shapes().items()}
+        return {name: jax.ShapeDtypeStruct(*shape) for name, shape in self.config.param_shapes().items()}
 
     def fit(self, corpus: Corpus) -> tuple[Arrays, dict[str, float]]:
-        return fit(self.outline, corpus)
+        return fit(self.config, corpus)
 
     def bind(self, params: Params, precision: str) -> LinearModel:
-        return LinearModel(self.outline, params)
+        return LinearModel(self.config, params)
 
 
 def new_spec(corpus: Corpus, kinds: Collection[str], dataset: str) -> LinearSpec:

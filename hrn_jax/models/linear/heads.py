@@ -13,7 +13,7 @@ _PULL_TO_DEFAULT, _DENSE_PENALTY = 0.01, 100.0
 _IMPOSSIBLE = -1e4
 
 
-class Evidence(NamedTuple):
+class HeadInputs(NamedTuple):
     """What a head is told about some defendants."""
 
     scores: np.ndarray  # [defendants, labels], from the ridge regression.
@@ -27,19 +27,19 @@ def case_means(values: np.ndarray, cases: np.ndarray) -> np.ndarray:
     return _case_sums(values, cases) / sizes
 
 
-def log_probabilities(head: Mapping[str, np.ndarray], members: sparse.csr_array, evidence: Evidence) -> np.ndarray:
+def log_probabilities(head: Mapping[str, np.ndarray], members: sparse.csr_array, inputs: HeadInputs) -> np.ndarray:
     """[defendants, sets]. `members` is [sets, labels]."""
-    features = _label_features(evidence)
-    return _log_softmax(head["weights"], head["dense"], members, features, evidence.dense, *_prior(head["counts"]))
+    features = _label_features(inputs)
+    return _log_softmax(head["weights"], head["dense"], members, features, inputs.dense, *_prior(head["counts"]))
 
 
-def fit_head(members: sparse.csr_array, evidence: Evidence, truth: np.ndarray, counts: np.ndarray) -> list[np.ndarray]:
+def fit_head(members: sparse.csr_array, inputs: HeadInputs, truth: np.ndarray, counts: np.ndarray) -> list[np.ndarray]:
     """The weights and the dense weights, by maximum likelihood. `truth` is each defendant's set, or -1."""
     is_true = (truth[:, None] == np.arange(len(counts))).astype(np.float32)
     # The scores were made without the defendant's own case, so the counts must be too.
-    elsewhere = counts - _case_sums(is_true, evidence.cases)
+    elsewhere = counts - _case_sums(is_true, inputs.cases)
     rows = (is_true * elsewhere).any(axis=1)
-    features, dense, is_true = _label_features(evidence)[rows], evidence.dense[rows], is_true[rows]
+    features, dense, is_true = _label_features(inputs)[rows], inputs.dense[rows], is_true[rows]
     log_counts, ruled_out = _prior(elsewhere[rows])
 
     def unpack(flat: np.ndarray) -> list[np.ndarray]:
@@ -68,8 +68,8 @@ def _prior(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.log(np.maximum(counts, 1), dtype=np.float32), np.where(counts > 0, 0, _IMPOSSIBLE).astype(np.float32)
 
 
-def _label_features(evidence: Evidence) -> np.ndarray:
-    own, of_case = evidence.scores, case_means(evidence.scores, evidence.cases)
+def _label_features(inputs: HeadInputs) -> np.ndarray:
+    own, of_case = inputs.scores, case_means(inputs.scores, inputs.cases)
     roots = np.sqrt(np.maximum([own, of_case], 0))
     return np.stack([own, roots[0], of_case, roots[1], np.ones_like(own)], axis=-1)
 

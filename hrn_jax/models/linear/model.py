@@ -1,41 +1,63 @@
-"""From the linear model's probabilities to predictions."""
+"""A linear model with its weights: from cases to predictions, or to the scores that an ensemble takes."""
 
-import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hrn_jax.cases.case import Case, Defendant, Judgment
-from hrn_jax.cases.no_judgment import NEVER_NAMED
-from hrn_jax.cases.prediction import Alternative, DefendantPrediction, Prediction
-from hrn_jax.cases.terms import TERM_CLASSES, Term
-from hrn_jax.models.linear.config import LinearConfig, from_log_months, log_months
+from hrn_jax.cases.case import Case, Defendant
+from hrn_jax.cases.prediction import NEVER_NAMED, DefendantPrediction, Prediction, TermOfClass
+from hrn_jax.cases.terms import TERM_CLASSES
+from hrn_jax.models.decisions import Candidates, Choice, defendant_prediction
+from hrn_jax.models.linear.config import Arrays, LinearConfig, from_log_months, label_set, log_months
 from hrn_jax.models.linear.relationships import RelationshipFinder
-from hrn_jax.models.linear.scorer import Reading, Scorer
+from hrn_jax.models.linear.scorer import Scorer
 from hrn_jax.models.seam import AnswerScores
+
+_LEAST_PROBABILITY = 1e-30
+
+
+class _ScoredDefendant(NamedTuple):
+    case: int  # An index into the cases.
+    index: int  # An index into that case's defendants.
+    log_probs: Arrays  # By label kind, over its sets.
+    months: float | None  # The estimated length of the term.
+    given_charges: int  # An index into the sets of charges, or -1.
 
 
 class LinearModel:
     """It runs on the host, reads the whole fact, and has no attention to show."""
 
-    def __init__(self, outline: LinearConfig, params: Mapping[str, Any]) -> None:
-        self.outline, self.scorer = outline, Scorer(outline, params)
-        self._relationships = RelationshipFinder(self.scorer.params) if "relationships" in outline.kinds else None
-        self._lengths = from_log_months(np.array([log_months(term) for term in outline.terms]))
-        self._classes = np.array([term.term_class for term in outline.terms])
+    def __init__(self, config: LinearConfig, params: Mapping[str, Any]) -> None:
+        self.config, self._scorer = config, Scorer(config, params)
+        self._relationships = RelationshipFinder(self._scorer.params) if "relationships" in config.kinds else None
+        self._charge_index: dict[Any, int] = {one: index for index, one in enumerate(config.sets.get("charges", ()))}
+        self._candidates = {kind: Candidates.of(kind, sets) for kind, sets in config.sets.items() if kind != "term"}
+        if "term" in config.kinds:
+            # A class that training never saw has no term, but is listed among the alternatives.
+            unseen = set(range(TERM_CLASSES)) - {term.term_class for term in config.terms}
+            terms = [*config.terms, *(TermOfClass(stated_class=term_class) for term_class in unseen)]
+            terms.sort(key=lambda term: term.term_class)
+            self._candidates["term"] = Candidates.of("term", terms)
+            self._term_classes = np.array([term.term_class for term in terms])
+            self._term_months = from_log_months(np.array([log_months(term) for term in terms]))
+        if {"articles", "charges"} <= set(config.kinds):  # One decision, among the pairs that training saw.
+            self._pairs = np.nonzero(self._scorer.params["articles.given_charges"])
+            pairs = zip(*self._pairs, strict=True)
+            rows = tuple((config.sets["articles"][articles], config.sets["charges"][own]) for own, articles in pairs)
+            self._candidates["charges"] = Candidates(("articles", "charges"), rows, (1,) * len(rows))
+            del self._candidates["articles"]
 
     def warm_up(self) -> None:
         """There is nothing to compile."""
 
     def predict(self, cases: Sequence[Case], *, explain: bool, given: Collection[str] = ()) -> list[Prediction]:
         defendants = [[DefendantPrediction(name, no_judgment=NEVER_NAMED) for name in case.names] for case in cases]
-        if reading := self.scorer.read(cases):
-            places = list(zip(reading.cases, reading.defendants, strict=True))
-            named = [cases[case].defendants[index] for case, index in places]
-            circumstances = self._given_circumstances(named, given)
-            for (case, index), one, fields in zip(places, named, self._decide(reading, circumstances), strict=True):
-                defendants[case][index] = DefendantPrediction(one.name, **fields)
+        for scored in self._score(cases, given):
+            choices = [self._choose(kind, scored) for kind in self._candidates]
+            defendants[scored.case][scored.index] = defendant_prediction(
+                cases[scored.case].names[scored.index], choices
+            )
         finder = self._relationships
         return [
             Prediction(case.id, tuple(own), finder.find(case) if finder else None, fact_read=1.0)
@@ -43,45 +65,46 @@ class LinearModel:
         ]
 
     def score(self, cases: Sequence[Case], *, given: Collection[str] = ()) -> AnswerScores:
-        answers: dict[str, list[Any]] = {
-            kind: [one[0] if kind == "term" else tuple(sorted(one)) for one in sets]
-            for kind, sets in self.outline.sets.items()
-        }
-        if not (reading := self.scorer.read(cases)):
-            return AnswerScores([], answers, {kind: np.zeros((0, len(own))) for kind, own in answers.items()})
-        named = [cases[case].defendants[index] for case, index in zip(reading.cases, reading.defendants, strict=True)]
-        circumstances = self._given_circumstances(named, given)
-        log_probs = {kind: self.scorer.log_probabilities(reading, kind, circumstances) for kind in answers}
-        rows = [(int(case), one.name) for case, one in zip(reading.cases, named, strict=True)]
-        return AnswerScores(rows, answers, log_probs)
+        """A term class that no training defendant had is not among the answers that it knows."""
+        scored = self._score(cases, given)
+        answers, log_probs = {}, {}
+        for kind, sets in self.config.sets.items():
+            known = np.flatnonzero(self._scorer.params[f"{kind}.counts"])
+            answers[kind] = [sets[index][0] if kind == "term" else tuple(sorted(sets[index])) for index in known]
+            log_probs[kind] = np.array([one.log_probs[kind][known] for one in scored]).reshape(-1, len(known))
+        return AnswerScores([(one.case, cases[one.case].names[one.index]) for one in scored], answers, log_probs)
 
-    def _given_circumstances(self, named: Sequence[Defendant], given: Collection[str]) -> np.ndarray | None:
-        return self.scorer.circumstances_of([one.judgment for one in named]) if "circumstances" in given else None
+    def _score(self, cases: Sequence[Case], given: Collection[str]) -> list[_ScoredDefendant]:
+        scorer = self._scorer
+        if not (scored := scorer.ridge_scores(cases)):
+            return []
+        places = list(zip(scored.cases.tolist(), scored.defendants.tolist(), strict=True))
+        named = [cases[case].defendants[index] for case, index in places]
+        circumstances = scorer.circumstances_of([one.judgment for one in named]) if "circumstances" in given else None
+        charges = np.array([self._index_of_charges(one) if "charges" in given else -1 for one in named])
+        log_probs = {kind: scorer.log_probabilities(scored, kind, circumstances) for kind in self.config.sets}
+        if self.config.term_by_charges and "charges" in given:
+            log_probs["term"] = scorer.term_given_charges(log_probs["term"], log_probs["charges"], charges)
+        months = scorer.months(scored, circumstances) if "term" in log_probs else [None] * len(named)
+        return [
+            _ScoredDefendant(*place, {kind: own[row] for kind, own in log_probs.items()}, months[row], charges[row])
+            for row, place in enumerate(places)
+        ]
 
-    def _decide(self, reading: Reading, given: np.ndarray | None) -> Iterator[dict[str, Any]]:
-        chances = {kind: np.exp(self.scorer.log_probabilities(reading, kind, given)) for kind in self.outline.sets}
-        deciding = dict(chances)  # The outcome's parts multiply to its probability.
-        if {"articles", "charges"} <= chances.keys():
-            deciding["articles"] = self.scorer.articles_given(reading, chances["charges"].argmax(axis=1))
-        if "term" in chances:
-            months = self.scorer.months(reading, given)
-        for row in range(len(reading.cases)):
-            chosen = {kind: int(values[row].argmax()) for kind, values in deciding.items()}
-            labels: dict[str, Any] = {kind: self.outline.sets[kind][index] for kind, index in chosen.items()}
-            if "term" in chosen:
-                labels["term"] = self._nearest_term(chosen["term"], months[row])
-            parts = [float(deciding[kind][row, index]) for kind, index in chosen.items() if kind != "circumstances"]
-            alternatives = {kind: self._alternatives(kind, chances[kind][row], index) for kind, index in chosen.items()}
-            yield {"judgment": Judgment(**labels), "confidence": math.prod(parts), "alternatives": alternatives}
+    def _index_of_charges(self, defendant: Defendant) -> int:
+        return self._charge_index.get(label_set(defendant.judgment, "charges"), -1)
 
-    def _nearest_term(self, term_class: int, months: float) -> Term:
-        return self.outline.terms[np.where(self._classes == term_class, abs(self._lengths - months), np.inf).argmin()]
-
-    def _alternatives(self, kind: str, chances: np.ndarray, answer: int) -> tuple[Alternative, ...]:
-        """Articles that are likelier than the answer, but go with other charges, are held to its probability."""
-        others = (index for index in np.argsort(-chances, kind="stable")[:TERM_CLASSES].tolist() if index != answer)
-        sets = self.outline.sets[kind]
-        return tuple(
-            Alternative(index if kind == "term" else sets[index], float(min(chances[index], chances[answer])))
-            for index in (answer, *others)
-        )
+    def _choose(self, kind: str, scored: _ScoredDefendant) -> Choice:
+        candidates, probabilities = self._candidates[kind], np.exp(scored.log_probs[kind], dtype=np.float64)
+        if kind == "term":
+            # A class's probability is shared among its terms, and the one nearest to the estimate stands for it.
+            classes = self._term_classes
+            by_term = probabilities[classes] / np.bincount(classes)[classes]
+            return candidates.choice(by_term, candidates.nearest(by_term, abs(self._term_months - scored.months)))
+        if len(candidates.kinds) > 1:
+            if scored.given_charges >= 0:  # So that the articles are those of the given charges.
+                probabilities = np.eye(1, len(probabilities), scored.given_charges)[0]
+            charges, articles = self._pairs
+            weights = np.exp(scored.log_probs["articles"], dtype=np.float64)[articles] + _LEAST_PROBABILITY
+            probabilities = weights * (probabilities / np.bincount(charges, weights))[charges]
+        return candidates.choice(probabilities, candidates.best(probabilities))

@@ -1,127 +1,119 @@
-"""From cases to each named defendant's probabilities."""
+"""From cases to each named defendant's probabilities: TF-IDF features, the ridge regression, and the heads."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from hrn_jax.cases.case import Case, Judgment
 from hrn_jax.models.linear import heads
 from hrn_jax.models.linear.config import Arrays, LinearConfig, from_log_months
-from hrn_jax.models.linear.heads import Evidence
+from hrn_jax.models.linear.heads import HeadInputs
 from hrn_jax.models.linear.views import VIEWS, Views, views_of
 from hrn_jax.text.tfidf import Vectorizer
 
-_LEAST_PROBABILITY = 1e-30
+_MOST_DEVIATIONS = 4  # A statistic further from its mean counts as this far.
+_CHARGE_WEIGHT = 0.5  # Below 1, since the text has told the term's head something of the charge already.
 
 
-class Reading(NamedTuple):
-    """What the text says of the named defendants of some cases. Each array has one row for each of them."""
+class RidgeScores(NamedTuple):
+    """What the heads need to know of some cases. Each array has one row for each named defendant."""
 
     cases: np.ndarray  # An index into the cases.
     defendants: np.ndarray  # An index into that case's defendants.
     statistics: np.ndarray
-    scores: np.ndarray  # The ridge regression's.
+    scores: np.ndarray  # In the columns of `LinearConfig.outputs`.
 
 
-class Block:
-    """The features of some cases, at least one of which names a defendant."""
+class Features:
+    """The TF-IDF and the statistics of some cases, at least one of which names a defendant."""
 
-    def __init__(self, views: Sequence[Views], vectorizer: Vectorizer, outline: LinearConfig) -> None:
+    def __init__(self, views: Sequence[Views], vectorizer: Vectorizer, config: LinearConfig) -> None:
         self.cases = np.repeat(np.arange(len(views)), [len(one.named) for one in views])
         self.defendants = np.array([index for one in views for index in one.named])
-        self.statistics = np.concatenate([one.statistics[:, : outline.statistics] for one in views])
-        self.features = {
-            view: vectorizer.transform([text for one in views for text in one.texts[view]]) for view in VIEWS
-        }
-        # A fact's features are stored once for all its defendants.
+        self.statistics = np.concatenate([one.statistics[:, : config.statistics] for one in views])
+        self.tfidf = {view: vectorizer.transform([text for one in views for text in one.texts[view]]) for view in VIEWS}
+        # Each defendant's row in each view. A fact's features are stored once for all its defendants.
         self.rows = {view: self.cases if view == "fact" else np.arange(len(self.cases)) for view in VIEWS}
 
-    def read(self, weights: Mapping[str, Any], bias: np.ndarray) -> Reading:
+    def ridge_scores(self, weights: Mapping[str, Any], bias: np.ndarray) -> RidgeScores:
         """`weights` are [n-grams, outputs] for each view, dense or sparse."""
-        products = {view: self.features[view] @ weights[view] for view in VIEWS}
+        products = {view: self.tfidf[view] @ weights[view] for view in VIEWS}
         scores = sum(products[view][self.rows[view]] for view in VIEWS) + bias
-        return Reading(self.cases, self.defendants, self.statistics, scores)
+        return RidgeScores(self.cases, self.defendants, self.statistics, scores)
 
 
-class Heads:
-    """From a reading to probabilities. Training uses it too, as its arrays are fitted one after another."""
+class HeadScorer:
+    """From ridge scores to probabilities. Training uses it too, as its arrays are fitted one after another."""
 
-    def __init__(self, outline: LinearConfig, params: Arrays) -> None:
-        self.outline, self.params = outline, params
+    def __init__(self, config: LinearConfig, params: Arrays) -> None:
+        self.config, self.params = config, params
 
-    def log_probabilities(self, reading: Reading, kind: str, circumstances: np.ndarray | None = None) -> np.ndarray:
-        """[defendants, `outline.sets[kind]`].
+    def log_probabilities(self, scored: RidgeScores, kind: str, circumstances: np.ndarray | None = None) -> np.ndarray:
+        """[defendants, `config.sets[kind]`], by that kind's own head.
 
-        The term alone depends on `circumstances`: [defendants, `outline.labels["circumstances"]`], 1 where one holds
+        The term alone depends on `circumstances`: [defendants, `config.labels["circumstances"]`], 1 where one holds
         or else its probability, and NaN where the model's own should stand.
         """
-        if kind == "articles" and "charges" in self.outline.kinds:
-            marginal = np.exp(self.log_probabilities(reading, "charges"))
-            own, allowed = np.exp(self._own(reading, kind), dtype=np.float64), self.params["articles.given_charges"]
-            own += _LEAST_PROBABILITY
-            return np.log(own * ((marginal / (own @ allowed.T)) @ allowed) + _LEAST_PROBABILITY).astype(np.float32)
-        return self._own(reading, kind, circumstances)
+        if len(self.config.sets[kind]) == 1:
+            return np.zeros((len(scored.cases), 1), np.float32)
+        head = {name: self.params[f"{kind}.{name}"] for name in ("weights", "dense", "counts")}
+        return heads.log_probabilities(head, self.config.members[kind], self.head_inputs(scored, kind, circumstances))
 
-    def articles_given(self, reading: Reading, charges: np.ndarray) -> np.ndarray:
-        """Probabilities of the sets of articles, if each defendant has the set of charges with this index."""
-        joint = (np.exp(self._own(reading, "articles")) + _LEAST_PROBABILITY) * self.params["articles.given_charges"][
-            charges
-        ]
-        return joint / joint.sum(axis=1, keepdims=True)
+    def term_given_charges(self, log_terms: np.ndarray, log_charges: np.ndarray, given: np.ndarray) -> np.ndarray:
+        """Corrects the term by how the given charges' usual terms differ from those of the charges that were expected.
 
-    def months(self, reading: Reading, circumstances: np.ndarray | None = None) -> np.ndarray:
+        `given` has an index into the sets of charges for each defendant, or -1.
+        """
+        usual = self.params["term.given_charges"]
+        correction = np.log(usual[given] / (np.exp(log_charges) @ usual)) * (given >= 0)[:, None]
+        return special.log_softmax(log_terms + _CHARGE_WEIGHT * correction, axis=1)
+
+    def months(self, scored: RidgeScores, circumstances: np.ndarray | None = None) -> np.ndarray:
         """The median length of each term, with life and death as 300."""
-        correction = self.evidence(reading, "term", circumstances).dense @ self.params["months.weights"]
-        return from_log_months(reading.scores[:, -1] + correction)
+        correction = self.head_inputs(scored, "term", circumstances).dense @ self.params["months.weights"]
+        return from_log_months(scored.scores[:, -1] + correction)
 
     def circumstances_of(self, judgments: Sequence[Judgment]) -> np.ndarray:
-        """Gold circumstances as the methods above take them."""
-        labels, found = self.outline.labels.get("circumstances", []), (one.circumstances for one in judgments)
+        """Given circumstances as the methods above take them."""
+        labels, found = self.config.labels.get("circumstances", []), (one.circumstances for one in judgments)
         return np.array([[np.nan if own is None else label in own for label in labels] for own in found], np.float32)
 
-    def evidence(self, reading: Reading, kind: str, circumstances: np.ndarray | None = None) -> Evidence:
-        scores = reading.scores[:, self.outline.outputs[kind]]
-        standard = np.clip(
-            (reading.statistics - self.params["statistics.mean"]) / self.params["statistics.scale"], -4, 4
-        )
+    def head_inputs(self, scored: RidgeScores, kind: str, circumstances: np.ndarray | None = None) -> HeadInputs:
+        scores = scored.scores[:, self.config.outputs[kind]]
+        if kind in ("articles", "charges"):  # The statistics did not help with these.
+            return HeadInputs(scores, np.zeros((len(scores), 1), np.float32), scored.cases)
+        deviations = (scored.statistics - self.params["statistics.mean"]) / self.params["statistics.scale"]
+        statistics = np.clip(deviations, -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
         if kind == "circumstances":
-            return Evidence(scores, standard, reading.cases)
-        if kind != "term":  # The statistics did not help with articles and charges.
-            return Evidence(scores, np.zeros((len(scores), 1), np.float32), reading.cases)
+            return HeadInputs(scores, statistics, scored.cases)
         expected = np.zeros((len(scores), 0), np.float32)
-        if "circumstances" in self.outline.kinds:
-            expected = np.exp(self._own(reading, "circumstances")) @ self.outline.members["circumstances"]
+        if "circumstances" in self.config.kinds:
+            expected = np.exp(self.log_probabilities(scored, "circumstances")) @ self.config.members["circumstances"]
         surprise = np.zeros_like(expected) if circumstances is None else np.nan_to_num(circumstances - expected)
         length = scores[:, -1:] - self.params["ridge.bias"][-1]
-        lengths = [length, length**2, heads.case_means(length, reading.cases)]
+        lengths = [length, length**2, heads.case_means(length, scored.cases)]
         # All share one penalty, so a larger scale lets a feature count for more.
-        dense = np.hstack(
-            [0.3 * standard, *(10 * one for one in lengths), 3 * expected, 10 * surprise], dtype=np.float32
-        )
-        return Evidence(scores[:, :-1], dense, reading.cases)
-
-    def _own(self, reading: Reading, kind: str, circumstances: np.ndarray | None = None) -> np.ndarray:
-        if len(self.outline.sets[kind]) == 1:
-            return np.zeros((len(reading.cases), 1), np.float32)
-        head = {name: self.params[f"{kind}.{name}"] for name in ("weights", "dense", "counts")}
-        return heads.log_probabilities(head, self.outline.members[kind], self.evidence(reading, kind, circumstances))
+        scaled = [0.3 * statistics, *(10 * one for one in lengths), 3 * expected, 10 * surprise]
+        return HeadInputs(scores[:, :-1], np.hstack(scaled, dtype=np.float32), scored.cases)
 
 
-class Scorer(Heads):
-    """A fitted model. `read` does the slow part once, and the methods of `Heads` take its result."""
+class Scorer(HeadScorer):
+    """A fitted model. `ridge_scores` does the slow part once, and the methods of `HeadScorer` take its result."""
 
-    def __init__(self, outline: LinearConfig, params: Mapping[str, Any]) -> None:
-        super().__init__(outline, {name: np.asarray(params[name]) for name in outline.param_shapes()})
+    def __init__(self, config: LinearConfig, params: Mapping[str, Any]) -> None:
+        super().__init__(config, {name: np.asarray(params[name]) for name in config.param_shapes()})
         values, rows, columns = (self.params[f"ridge.{name}"] for name in ("values", "rows", "columns"))
-        weights, ngrams = sparse.csr_array((values, (rows, columns)), outline.ridge_shape), outline.ngrams
+        weights, ngrams = sparse.csr_array((values, (rows, columns)), config.ridge_shape), config.ngrams
         self._weights = {view: weights[index * ngrams : (index + 1) * ngrams] for index, view in enumerate(VIEWS)}
         self._vectorizer = Vectorizer(self.params["ngrams.buckets"], self.params["ngrams.idf"])
 
-    def read(self, cases: Sequence[Case]) -> Reading | None:
+    def ridge_scores(self, cases: Sequence[Case]) -> RidgeScores | None:
         """None if no fact names a defendant."""
         views = list(map(views_of, cases))
         if not any(one.named for one in views):
             return None
-        return Block(views, self._vectorizer, self.outline).read(self._weights, self.params["ridge.bias"])
+        return Features(views, self._vectorizer, self.config).ridge_scores(self._weights, self.params["ridge.bias"])
+
+    read = ridge_scores  # Until hrn/ngrams.py gives way to the ensemble.

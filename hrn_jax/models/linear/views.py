@@ -1,4 +1,7 @@
-"""What the linear model reads of a case. Names go no further than this file: each becomes a mark."""
+"""What the linear model reads of a case: three texts for each defendant, and some statistics.
+
+Each defendant's name becomes a placeholder character here, so no other file of the model sees it.
+"""
 
 import math
 import re
@@ -7,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hrn_jax.cases.case import Case
-from hrn_jax.cases.names import find_mentions
+from hrn_jax.cases.names import split_at_mentions
 from hrn_jax.models.linear.dates import DATE_FEATURES, date_features, offence_years
 
 VIEWS = ("fact", "sentences", "clauses")
-SELF, OTHER = "\ue000", "\ue001"
+SELF, OTHER = "\ue000", "\ue001"  # The defendant who is being judged, and any other.
 _FIRST_SIZE, _FIRST_DEFENDANT = 0xE100, 0xF000  # Private-use characters, like the two above.
 _PRIVATE = re.compile("[\ue000-\uf8ff]")
 DEFENDANT = re.compile("[\uf000-\uf8ff]")
@@ -38,19 +41,23 @@ _QUANTITY = re.compile(
 )
 _MULTIPLES = {"": 1, "千": 1e3, "万": 1e4, "亿": 1e8}
 _CUES = tuple(
-    map(
-        re.compile,
-        (
-            *(
-                "投案|自首",
-                "如实供述|供认|坦白|如实交代",
-                "抓获",
-                "立功|协助.{0,8}抓|检举|揭发",
-                "未遂|未得逞|未果|未能",
-            ),
-            *("刑满释放|累犯|假释", "因犯.{0,30}有期徒刑", "从犯|帮助|协助|望风|受雇", "指使|纠集|组织|安排|提议|雇"),
-            *("死亡", "重伤", "轻伤", "谅解|赔偿|退[赃缴还赔出]", "刀|枪", "未成年|未满"),
-        ),
+    re.compile(pattern)
+    for pattern in (
+        "投案|自首",
+        "如实供述|供认|坦白|如实交代",
+        "抓获",
+        "立功|协助.{0,8}抓|检举|揭发",
+        "未遂|未得逞|未果|未能",
+        "刑满释放|累犯|假释",
+        "因犯.{0,30}有期徒刑",
+        "从犯|帮助|协助|望风|受雇",
+        "指使|纠集|组织|安排|提议|雇",
+        "死亡",
+        "重伤",
+        "轻伤",
+        "谅解|赔偿|退[赃缴还赔出]",
+        "刀|枪",
+        "未成年|未满",
     )
 )
 STATISTICS = 12 + 3 * len(_CUES) + DATE_FEATURES  # New ones go last, since a stored model reads the first so many.
@@ -64,50 +71,47 @@ class Views(NamedTuple):
     statistics: np.ndarray  # [defendants, STATISTICS]
 
 
-def mark(rank: int) -> str:
+def placeholder(rank: int) -> str:
+    """The character that stands for the defendant with this rank by first mention."""
     return chr(_FIRST_DEFENDANT + rank)
 
 
 def views_of(case: Case) -> Views:
-    named, dated = _with_marks(case)
-    marked, years = _without_numbers(dated), offence_years(dated)
-    fact = DEFENDANT.sub(OTHER, marked)
-    sentences = [(sentence, set(DEFENDANT.findall(sentence))) for sentence in _SENTENCE.findall(marked)]
-    shared = [sentence for sentence, marks in sentences if not marks and _ALL_DEFENDANTS.search(sentence)]
-    mentions = [marked.count(mark(rank)) for rank in range(len(named))]
+    named, dated = _with_placeholders(case)
+    generic, years = _without_numbers(dated), offence_years(dated)
+    fact = DEFENDANT.sub(OTHER, generic)
+    sentences = [(sentence, set(DEFENDANT.findall(sentence))) for sentence in _SENTENCE.findall(generic)]
+    shared = [sentence for sentence, mentioned in sentences if not mentioned and _ALL_DEFENDANTS.search(sentence)]
+    mentions = [generic.count(placeholder(rank)) for rank in range(len(named))]
     of_case = [math.log(len(named) or 1), math.log1p(len(fact)), *_sizes(fact), *_cues(fact)]
     texts: dict[str, list[str]] = {"fact": [_SEVERAL.sub(OTHER, fact)], "sentences": [], "clauses": []}
     statistics = []
     for rank, count in enumerate(mentions):
-        own = "。".join([*(sentence for sentence, marks in sentences if mark(rank) in marks), *shared])
-        own = _SEVERAL.sub(OTHER, DEFENDANT.sub(OTHER, own.replace(mark(rank), SELF)))
+        own = "。".join([*(sentence for sentence, mentioned in sentences if placeholder(rank) in mentioned), *shared])
+        own = _SEVERAL.sub(OTHER, DEFENDANT.sub(OTHER, own.replace(placeholder(rank), SELF)))
         clauses = "。".join(_CLAUSE.findall(own))
         texts["sentences"].append(own)
         texts["clauses"].append(clauses)
         prominence = [math.log(count), count / sum(mentions), count / max(mentions), len(own) / len(fact)]
         order = [rank == 0, rank / len(named)]
-        dates = date_features(years, re.findall(mark(rank) + _PASSAGE, dated))
+        dates = date_features(years, re.findall(placeholder(rank) + _PASSAGE, dated))
         statistics.append([*of_case, *prominence, *order, *_sizes(own), *_cues(own), *_cues(clauses), *dates])
     return Views(named, texts, np.array(statistics, np.float32).reshape(-1, STATISTICS))
 
 
-def marked_fact(case: Case) -> tuple[list[int], str]:
-    """The named defendants in order of first mention, and the fact with `mark(rank)` for each mention."""
-    named, fact = _with_marks(case)
+def fact_with_placeholders(case: Case) -> tuple[list[int], str]:
+    """The named defendants in order of first mention, and the fact with `placeholder(rank)` for each mention."""
+    named, fact = _with_placeholders(case)
     return named, _without_numbers(fact)
 
 
-def _with_marks(case: Case) -> tuple[list[int], str]:
-    fact = _PRIVATE.sub(" ", case.fact)
-    ranks: dict[int, int] = {}
-    parts, position = [], 0
-    for start, end, defendant in find_mentions(case.fact, case.names):
-        parts += [fact[position:start], mark(ranks.setdefault(defendant, len(ranks)))]
-        position = end
-    return list(ranks), "".join([*parts, fact[position:]])
+def _with_placeholders(case: Case) -> tuple[list[int], str]:
+    split = split_at_mentions(case.fact, case.names)
+    return list(split.named), split._replace(fact=_PRIVATE.sub(" ", case.fact)).with_mentions_as(placeholder)
 
 
 def _without_numbers(text: str) -> str:
+    """A sum or a weight becomes its order of magnitude, and any other number 0."""
     return re.sub(r"\d+", "0", _QUANTITY.sub(_as_size, text))
 
 
@@ -119,7 +123,7 @@ def _as_size(quantity: re.Match[str]) -> str:
 
 
 def _sizes(text: str) -> list[int]:
-    """Of the largest sum of money and of the largest weight."""
+    """The order of magnitude of the largest sum of money, and that of the largest weight."""
     found = (re.findall(f"[\ue100-\ue1ff](?={unit})", text) for unit in "元克")
     return [ord(max(sizes)) - _FIRST_SIZE if sizes else 0 for sizes in found]
 
