@@ -16,11 +16,18 @@ _HAN = "".join(map(chr, range(0x3400, 0xA000)))
 _TRADITIONAL_SHARE = 0.01
 
 
-def simplified(text: str) -> str:
-    """Simplified text comes back as it is, though OpenCC alone would change its 乾, 於 and 坏."""
-    if len(_only_traditional().findall(text)) <= _TRADITIONAL_SHARE * len(text):
-        return text
+def is_traditional(text: str) -> bool:
+    return len(_only_traditional().findall(text)) > _TRADITIONAL_SHARE * len(text)
+
+
+def to_simplified(text: str) -> str:
+    """For text that is known to be traditional: it would also change the 乾, 於 and 坏 of a simplified one."""
     return re.sub("[\u3400-\u9fff]+", lambda run: _convert(run[0]), text)
+
+
+def simplified(text: str) -> str:
+    """Simplified text comes back as it is."""
+    return to_simplified(text) if is_traditional(text) else text
 
 
 def simplified_case(case: Case) -> Case:

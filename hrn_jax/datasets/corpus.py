@@ -3,11 +3,10 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from hrn_jax.cases.case import Case
-from hrn_jax.cases.characters import simplified_case
 from hrn_jax.cases.labels import Labels, SeenLabels
 from hrn_jax.datasets.records import Records, prepare_records
 from hrn_jax.datasets.summary import Summary
@@ -19,13 +18,14 @@ from hrn_jax.formats.inputs import file_type, open_input
 from hrn_jax.formats.readers import read_entries
 from hrn_jax.formats.serial import case_from_json, case_to_json
 from hrn_jax.formats.sheets import TABLE_TYPES
+from hrn_jax.text.normalizing import normalize_case
 
-READER_VERSION = 2  # Raise it whenever the same file would give other cases or another summary.
+READER_VERSION = 3  # Raise it whenever the same file would give other cases or another summary.
 _FINGERPRINT_VERSION = 1  # Never raise it: stored runs know their data by these fingerprints.
 
 
 class Corpus:
-    """Cases in the order of their file and in simplified characters, with their labels and a summary."""
+    """Cases in the order of their file, normalised as models read them, with their labels and a summary."""
 
     def __init__(self, records: Records, fingerprint: str, cache_key: str, source: str) -> None:
         self._records = records
@@ -39,21 +39,22 @@ class Corpus:
         return len(self._records)
 
     def __getitem__(self, index: int) -> Case:
-        return _entry(self._records[index]).case
+        return _normalized_case(self._records[index])
 
     def __iter__(self) -> Iterator[Case]:
-        return (entry.case for entry in self.entries())
+        return map(_normalized_case, self._records)
 
-    def entries(self) -> Iterator[Entry]:
-        return map(_entry, self._records)
+    def as_written(self) -> Iterator[Case]:
+        """With the user's own text and names, for whatever is predicted, stored or shown."""
+        return (_entry(record).case for record in self._records)
 
-    def part(self, key: object, positions: Container[int]) -> "Corpus":
-        """The cases at some positions, which `key` must determine."""
+    def part(self, key: object, positions: Collection[int]) -> "Corpus":
+        """The cases at some positions. `key` names the part in its fingerprint."""
 
         def read() -> Iterator[Entry]:
             return (_entry(record) for position, record in enumerate(self._records) if position in positions)
 
-        return prepare_corpus("cases", (self.fingerprint, key), self.source, read)
+        return prepare_corpus("cases", (self.fingerprint, key), self.source, read, sorted(positions))
 
 
 def corpus_from_file(path: PathLike, columns: str = "") -> Corpus:
@@ -68,19 +69,24 @@ def corpus_from_file(path: PathLike, columns: str = "") -> Corpus:
     return prepare_corpus("cases", content, os.fspath(path), read)
 
 
-def prepare_corpus(name: str, content: object, source: str, read: Callable[[], Iterable[Entry | LeftOut]]) -> Corpus:
-    """`read` runs only if `content` has no prepared copy."""
+def prepare_corpus(
+    name: str, content: object, source: str, read: Callable[[], Iterable[Entry | LeftOut]], selection: object = None
+) -> Corpus:
+    """`read` runs only if there is no prepared copy of this `selection` from `content`."""
     identity = fingerprint(_FINGERPRINT_VERSION, content)
-    cache_key = fingerprint(READER_VERSION, identity)
+    cache_key = fingerprint(READER_VERSION, identity, selection)
 
     def generate(metadata: dict[str, Any]) -> Iterator[bytes]:
         summary, seen = Summary(), SeenLabels()
         for entry in read():
-            summary.add(entry)
-            if isinstance(entry, Entry):
-                seen.add(entry.case)
-                record = [entry.line, case_to_json(simplified_case(entry.case)), entry.notes]
-                yield json.dumps(record, ensure_ascii=False).encode()
+            if isinstance(entry, LeftOut):
+                summary.add_left_out(entry)
+                continue
+            normalized = normalize_case(entry.case).case
+            summary.add(entry, normalized)
+            seen.add(normalized)
+            written = None if normalized == entry.case else case_to_json(entry.case)
+            yield json.dumps([entry.line, case_to_json(normalized), written, entry.notes], ensure_ascii=False).encode()
         metadata.update(summary=summary.to_json(), labels=seen.labels().to_json())
 
     return Corpus(prepare_records(name, cache_key, generate), identity, cache_key, source)
@@ -95,6 +101,12 @@ def content_digest(path: PathLike) -> str:
     return digest.hexdigest()
 
 
+def _normalized_case(record: bytes) -> Case:
+    _, normalized, _, _ = json.loads(record)
+    return case_from_json(normalized)
+
+
 def _entry(record: bytes) -> Entry:
-    line, value, notes = json.loads(record)
-    return Entry(line, case_from_json(value), tuple(Note(*note) for note in notes))
+    """As it was read from its file."""
+    line, normalized, written, notes = json.loads(record)
+    return Entry(line, case_from_json(written or normalized), tuple(Note(*note) for note in notes))

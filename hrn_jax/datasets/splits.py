@@ -3,7 +3,7 @@
 import collections
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from hrn_jax.cases.case import OUTCOME_KINDS
@@ -43,9 +43,10 @@ def splits_from_files(
     *,
     split_seed: int = 0,
     columns: str | None = None,
+    held_out_ids: Collection[str] = (),
     keep_twins_together: bool = True,
 ) -> Splits:
-    """Without `valid`, some of `train` is held out. Runs that were stored with twins apart resume so."""
+    """Without `valid`, some of `train` is held out. A resumed run names those cases by `held_out_ids`."""
     columns = columns or ""
     _point_to_multiljp_key(resolve_path(train))
     for path in filter(None, (train, valid, test)):
@@ -55,7 +56,7 @@ def splits_from_files(
     train_corpus = _labelled_corpus(train, "data.train", columns)
     _refuse_verdicts(train_corpus)
     if valid_corpus is None:
-        train_corpus, valid_corpus = _hold_out(train_corpus, split_seed, keep_twins_together)
+        train_corpus, valid_corpus = _hold_out(train_corpus, split_seed, held_out_ids)
     return Splits(train_corpus, valid_corpus, test_corpus, is_multiljp=False)
 
 
@@ -136,7 +137,7 @@ def _refuse_verdicts(corpus: Corpus) -> None:
         )
 
 
-def _hold_out(corpus: Corpus, seed: int, keep_twins_together: bool) -> tuple[Corpus, Corpus | None]:
+def _hold_out(corpus: Corpus, seed: int, ids: Collection[str]) -> tuple[Corpus, Corpus | None]:
     if len(corpus) < _FEWEST_CASES_TO_HOLD_OUT:
         log.info(f"No data.valid, and under {_FEWEST_CASES_TO_HOLD_OUT} cases: training on all, without validation.")
         return corpus, None
@@ -144,19 +145,21 @@ def _hold_out(corpus: Corpus, seed: int, keep_twins_together: bool) -> tuple[Cor
     order = sorted(range(len(corpus)), key=lambda position: hashlib.sha256(f"{seed} {position}".encode()).digest())
     count = round(len(corpus) * _HELD_OUT_SHARE)
     first = set(order[:count])
-    held = _whole_groups(order, corpus.summary.fact_digests, count) if keep_twins_together else first
+    stored = set(ids)
+    held = {position for position, case in enumerate(corpus) if str(case.id) in stored} if stored else set()
+    held = held or _with_their_duplicates(order, corpus.summary.fact_digests, count)
     if not held:
-        log.warning("No data.valid, and every fact has too many twins to hold out: training without validation.")
+        log.warning("No data.valid, and too many facts are duplicates to hold out a validation set: training on all.")
         return corpus, None
     share = len(held) / len(corpus)
     log.info(f"No data.valid: {len(held):,} of {len(corpus):,} cases ({share:.0%}) are held out for validation.")
-    key = (seed,) if held == first else (seed, "twins together")  # The same cases have the same fingerprint.
+    key = (seed,) if held == first else (seed, "twins together")  # Stored runs' fingerprints hold these words.
     train, valid = corpus.part(("train", *key), set(order) - held), corpus.part(("valid", *key), held)
     train.summary.findings[Problem.LEFT_OUT] = corpus.summary.found(Problem.LEFT_OUT)  # They are in neither part.
     return train, valid
 
 
-def _whole_groups(order: Sequence[int], digests: Sequence[str], count: int) -> set[int]:
+def _with_their_duplicates(order: Sequence[int], digests: Sequence[str], count: int) -> set[int]:
     """Up to `count` positions from the front of `order`, each with all that share its digest."""
     groups = collections.defaultdict(list)
     for position in order:

@@ -36,13 +36,14 @@ class Summary:
     labels: dict[str, int] = dataclasses.field(default_factory=collections.Counter)  # Their labels, by kind.
     findings: dict[str, list[Finding]] = dataclasses.field(default_factory=dict)  # By `Problem`.
     lines: list[int] = dataclasses.field(default_factory=list)  # Of each case.
-    fact_digests: list[str] = dataclasses.field(default_factory=list)  # Of each case. Twins share one.
+    fact_digests: list[str] = dataclasses.field(default_factory=list)  # Of each case. Duplicates share one.
 
-    def add(self, entry: Entry | LeftOut) -> None:
-        if isinstance(entry, LeftOut):
-            self.findings.setdefault(Problem.LEFT_OUT, []).append(Finding(entry.line, entry.cause))
-            return
-        line, case, notes = entry
+    def add_left_out(self, entry: LeftOut) -> None:
+        self.findings.setdefault(Problem.LEFT_OUT, []).append(Finding(entry.line, entry.cause))
+
+    def add(self, entry: Entry, case: Case) -> None:
+        """`case` is the entry's, normalised."""
+        line, written, notes = entry
         self.cases += 1
         self.defendants += len(case.defendants)
         self.characters += len(case.fact)
@@ -50,7 +51,7 @@ class Summary:
         self.fact_digests.append(_fact_digest(case.fact))
         for defendant in case.defendants:
             self._count_labels(case, defendant)
-        for problem, detail in (*notes, *_problems_of(case)):
+        for problem, detail in (*notes, *_problems_of(case, written)):
             self.findings.setdefault(problem, []).append(Finding(line, detail))
 
     def found(self, problem: Problem) -> list[Finding]:
@@ -79,13 +80,13 @@ class Summary:
         return cls(**{**value, "findings": findings})
 
 
-def _problems_of(case: Case) -> Iterator[Note]:
+def _problems_of(case: Case, written: Case) -> Iterator[Note]:
     if verdict := own_verdict(case):
         yield Note(Problem.VERDICT, fields.shown(verdict))
     if others := namesakes(case.fact, case.names) + strangers(case.fact, case.names):
         yield Note(Problem.NAMESAKE, "、".join(others))
     named = {mention.defendant for mention in find_mentions(case.fact, case.names)}
-    for index, defendant in enumerate(case.defendants):
+    for index, defendant in enumerate(written.defendants):
         if index not in named:
             yield Note(Problem.NEVER_NAMED, defendant.name)
         if defendant.written_term is not None and defendant.judgment.term is None:
@@ -93,7 +94,7 @@ def _problems_of(case: Case) -> Iterator[Note]:
 
 
 def _fact_digest(fact: str) -> str:
-    """Blind to spaces, punctuation, width and script. Stored runs' hold-outs depend on it, so it must not change."""
+    """Of a normalised fact. Facts that differ only in punctuation or paragraphs are duplicates too."""
     words = folded(unicodedata.normalize("NFKC", _NOT_A_WORD.sub("", fact)))
     return hashlib.sha256(words.encode()).hexdigest()[:16]
 

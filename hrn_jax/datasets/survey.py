@@ -12,6 +12,7 @@ from hrn_jax.datasets.summary import Finding, Summary, labels_of
 from hrn_jax.files import PathLike
 from hrn_jax.formats.entries import Entry, LeftOut, Problem
 from hrn_jax.formats.readers import read_entries
+from hrn_jax.text.normalizing import normalize_case
 
 _LABEL_ORDER: dict[str, Any] = {
     "circumstances": CIRCUMSTANCES.index,
@@ -37,10 +38,11 @@ class Survey:
     unseen: list[Finding] = dataclasses.field(default_factory=list)
 
     def add(self, entry: Entry | LeftOut, first: "Survey") -> None:
-        self.summary.add(entry)
         if isinstance(entry, LeftOut):
+            self.summary.add_left_out(entry)
             return
-        line, case, _ = entry
+        line, case = entry.line, normalize_case(entry.case).case
+        self.summary.add(entry, case)
         self.lengths.append(len(case.fact))
         self.sizes[len(case.defendants)] += 1
         for kind, counts in self.counts.items():

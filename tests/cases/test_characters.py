@@ -3,9 +3,8 @@ import random
 import opencc
 import pytest
 
-from hrn_jax.cases.case import Relationship
-from hrn_jax.cases.characters import folded, simplified, simplified_case
-from hrn_jax.formats.readers import as_case, make_case, read_cases
+from hrn_jax.cases.characters import folded, simplified
+from hrn_jax.formats.readers import read_cases
 
 
 @pytest.mark.parametrize("standard", ["s2t", "s2tw", "s2hk"])
@@ -31,14 +30,3 @@ def test_any_text_keeps_its_length():
     for _ in range(100):
         text = "".join(rng.choices(characters, k=50))
         assert len(simplified(text)) == len(folded(text)) == 50
-
-
-def test_a_case_is_simplified_whole_and_its_defendants_stay_apart():
-    pairs = [{"helper": "劉某", "helped": "張某"}]
-    case = simplified_case(as_case({"fact": "張某與劉某", "defendants": ["張某", "劉某"], "relationships": pairs}, 0))
-    assert (case.fact, case.names, case.relationships) == (
-        "张某与刘某",
-        ("张某", "刘某"),
-        (Relationship("刘某", "张某"),),
-    )
-    assert len(set(simplified_case(make_case("鍾某與鐘某", ["鍾某", "鐘某"])).names)) == 2

@@ -116,7 +116,7 @@ def test_fingerprints_outlast_the_reader_and_cache_keys_do_not(write_records, mo
     assert after.cache_key != before.cache_key
 
 
-def test_twins_stay_on_one_side_of_the_hold_out(write_records, logged):
+def test_duplicates_stay_on_one_side_of_the_hold_out(write_records, logged):
     rng = random.Random(0)
     numbers = [rng.randrange(1, 80) for _ in range(200)]
     spellings = ["王某盗窃{}元。", " 王某 盗窃{}元.", "王某盜竊{}元。"]
@@ -127,7 +127,10 @@ def test_twins_stay_on_one_side_of_the_hold_out(write_records, logged):
         assert not set(train.labels.articles) & set(valid.labels.articles)
         log_summary(splits)
     assert "shared" not in logged()
-    apart = splits_from_files(path, split_seed=2, keep_twins_together=False)
+    # Format 1 held out the first cases in this order, wherever their duplicates were.
+    first = sorted(range(200), key=lambda position: hashlib.sha256(f"2 {position}".encode()).digest())[:10]
+    apart = splits_from_files(path, split_seed=2, held_out_ids=list(map(str, first)))
+    assert [case.id for case in apart.valid] == sorted(first)
     assert apart.valid.fingerprint == stored_fingerprint((corpus_from_file(path).fingerprint, ("valid", 2)))
     assert apart.valid.fingerprint != valid.fingerprint
     log_summary(apart)
@@ -172,3 +175,10 @@ def test_a_tables_prepared_copy_depends_on_the_columns_named(tmp_path):
     (tmp_path / "cases.csv").write_text("事实,被告人,指控,判定\n王某盗窃。,王某,抢劫罪,盗窃罪\n", "utf-8")
     corpora = [splits_from_files(tmp_path / "cases.csv", columns=f"charges={one}").train for one in ("指控", "判定")]
     assert [corpus.labels.charges for corpus in corpora] == [("抢劫罪",), ("盗窃罪",)]
+
+
+def test_models_learn_from_normalised_cases_and_the_users_text_is_kept(write_records):
+    fact = "王 某盗\n窃 3 元,逃离。"
+    valid = splits_from_files(write_records(record(n) | {"fact": f"{n}{fact}"} for n in range(1, 101))).valid
+    assert {case.fact.lstrip("0123456789") for case in valid} == {"王某盗窃3元，逃离。"}
+    assert {case.fact.lstrip("0123456789") for case in valid.as_written()} == {fact}
