@@ -4,14 +4,13 @@ Written for `scratch` on cases read from LeCaRD's candidate judgments (Ma et al.
 """
 
 import argparse
-import dataclasses
 import statistics
 import time
 
 from hrn_jax.formats.readers import read_cases
 from hrn_jax.inference.predictor import Predictor
 from hrn_jax.inference.saved_model import SavedModel
-from hrn_jax.models.hrn.spec import HrnSpec
+from hrn_jax.models.families import with_decision
 
 
 def main() -> None:
@@ -21,13 +20,9 @@ def main() -> None:
     parser.add_argument("--passes", type=int, default=5)
     flags = parser.parse_args()
     model, cases = SavedModel.open(flags.model), list(read_cases(flags.cases))
-    if not isinstance(model.spec, HrnSpec) or model.spec.chain.decision != "probability":
-        parser.error("the model must be an HRN that decides by probability")
-    chain = dataclasses.replace(model.spec.chain, decision="greedy", ngram_weight=0.0)
-    specs = {"probability": model.spec, "greedy": dataclasses.replace(model.spec, chain=chain, ngrams=None)}
     predictors = {
-        name: Predictor(spec, model.params, "auto", model.calibration, model.familiarity)
-        for name, spec in specs.items()
+        decision: Predictor(*with_decision(model.spec, model.params, decision=decision), "auto")
+        for decision in ("probability", "greedy")
     }
     seconds: dict[str, list[float]] = {name: [] for name in predictors}
     for _ in range(1 + flags.passes):  # In turns, so that both meet the same load.

@@ -11,12 +11,11 @@ from benchmarks.workload import spec_of
 from hrn_jax.cases.case import Case
 from hrn_jax.chain.grammar import Grammar
 from hrn_jax.chain.questions import PromptBuilder, Question
+from hrn_jax.chain.state import Answer, ChainState
 from hrn_jax.hardware.devices import has_bfloat16, is_cpu, total_memory
 from hrn_jax.hardware.sharding import BY_DEVICE, make_mesh
 from hrn_jax.models.gradient import GradientLearner, compile_to_fit
-from hrn_jax.models.hrn.chain_state import Answer, ChainState
-from hrn_jax.models.objective import Placement
-from hrn_jax.models.optimizer import Rates
+from hrn_jax.models.step import Placement, Rates
 from hrn_jax.training.plan import Plan
 
 
@@ -50,12 +49,12 @@ def predictor(plan: Plan) -> tuple[Callable[[], None], float]:
     vars(spec.prompt_builder.answers)["read"] = lambda kinds, tokens: {"tokens": len(tokens)}
     state = plan.learner.first_state()
     model = spec.bind(state["weights"] | state.get("frozen", {}), "auto")
-    for answerer in model.generator.answerers.values():
+    for answerer, _ in model.runner.answerers:
         vars(answerer)["start_state"] = lambda question: len(question.answer)
 
     def one_pass() -> None:
         states = [_GoldChainState(case, spec.prompt_builder) for case in plan.splits.train]
-        model.generator.run_chain(model.loaded, states)
+        model.runner.run_chain(model.device_params, states)
         assert sum(state.answered for state in states) == plan.learner.questions_after(plan.learner.steps)
 
     jax.monitoring.register_event_duration_secs_listener(

@@ -221,6 +221,10 @@ def _why_unused(key: str, config: Config) -> str | None:
         return f"{family} is fitted in one step, with no optimizer"
     if family in ("hrn", *_FITTED_FAMILIES) and key.startswith("model.classifier."):
         return "it is a setting of the neural baselines"
+    if family in ("bert", "lawformer") and key.startswith("model.classifier.") and not key.endswith("max_tokens"):
+        return "it is a setting of the word models"
+    if family not in _PRETRAINED_FAMILIES and key == "train.encoder_learning_rate":
+        return f"{family} has no pretrained encoder"
     if key == "chain.ngram_weight" and chain.ngram_weight and chain.decision == "greedy":
         return "greedy decoding takes no prior, so it needs chain.decision=probability"
     if key == "model.prior" and not chain.has_prior:

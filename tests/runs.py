@@ -14,7 +14,6 @@ import numpy as np
 from hrn_jax.config_files import load_config
 from hrn_jax.hardware.sharding import make_mesh, sharded_shapes
 from hrn_jax.models.families import load_spec
-from hrn_jax.models.hrn.fusion import param_shapes
 from hrn_jax.storage.checkpoints import restore_newest
 from hrn_jax.storage.log_file import read_log
 from hrn_jax.storage.trained import without_frozen
@@ -115,8 +114,24 @@ def snapshot(folder):
     }
 
 
-def random_weights(architecture, seed=0, scale=0.3):
+@contextlib.contextmanager
+def compilations():
+    """The programs that are lowered or compiled meanwhile."""
+    events = []
+
+    def listener(event, seconds, **details):
+        if event.endswith(("to_mlir_module_duration", "backend_compile_duration")):
+            events.append(details)
+
+    jax.monitoring.register_event_duration_secs_listener(listener)
+    try:
+        yield events
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listener)
+
+
+def random_weights(backbone, seed=0, scale=0.3):
     """With nothing zero, unlike a fresh model's, so that every path counts."""
     random = np.random.default_rng(seed)
-    shapes = param_shapes(architecture).items()
+    shapes = backbone.param_shapes().items()
     return {name: np.float32(random.normal(name.endswith("scale"), scale, leaf.shape)) for name, leaf in shapes}

@@ -1,1 +1,1 @@
-"""The reasoning chain as tokens: its tasks, their questions and answers, and the paragraphs read for them."""
+"""The paper without JAX: its tasks, their prompts and answers, the paragraphs read for them, and a case's progress."""

@@ -40,8 +40,8 @@ def check_spelling(tokenizer: Tokenizer, labels: Labels, tasks: Iterable[Task], 
     for words in label_words(labels).values():
         seen: dict[Tokens, str] = {}
         for word in words.values():
-            if (twin := seen.setdefault(spellings[word], word)) != word:
-                raise UserError(f"The tokenizer of {source} spells {twin} and {word} alike. Write them the same way.")
+            if (other := seen.setdefault(spellings[word], word)) != word:
+                raise UserError(f"The tokenizer of {source} spells {other} and {word} alike. Write them the same way.")
 
 
 class AnswerFormat:
@@ -82,6 +82,14 @@ class AnswerFormat:
     def read(self, kinds: Sequence[str], answer: Tokens) -> dict[str, Any]:
         fields = _split(answer[:-1], self.tokenizer.sep)
         return {kind: self._read_field(kind, field) for kind, field in zip(kinds, fields, strict=True)}
+
+    def sum_by_kind(self, kinds: Sequence[str], answer: Tokens, values: Iterable[float]) -> dict[str, float]:
+        """Adds up a value for each token of an answer. A field includes the token that closes it."""
+        sums, field = dict.fromkeys(kinds, 0.0), 0
+        for token, value in zip(answer, values, strict=False):
+            sums[kinds[field]] += float(value)
+            field = min(field + (token == self.tokenizer.sep), len(kinds) - 1)
+        return sums
 
     def _read_field(self, kind: str, field: Tokens) -> Any:
         if kind == "term":

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hrn_jax.cases.case import Case
-from hrn_jax.cases.names import Mention, find_mentions
+from hrn_jax.cases.names import SplitFact, split_at_mentions
 from hrn_jax.chain.answers import AnswerFormat, Fields, Tokens, join
 from hrn_jax.chain.tasks import Chain
 from hrn_jax.text.tokenizer import Tokenizer
@@ -31,7 +31,7 @@ class TokenizedCase:
 
     case: Case
     fact: np.ndarray
-    mentions: list[Mention]
+    split: SplitFact
     placeholders: dict[str, int]  # Of the defendants whom the fact names, in order of first mention.
 
     def gold(self) -> dict[int, dict[str, Any]]:
@@ -46,12 +46,10 @@ class TokenizedCase:
 
 
 def tokenize_case(case: Case, tokenizer: Tokenizer) -> TokenizedCase:
-    mentions = find_mentions(case.fact, case.names)
-    # By first mention, so that neither the names nor the order in which a file lists them can matter.
-    order = dict.fromkeys(mention.defendant for mention in mentions)
-    placeholders = {defendant: tokenizer.first_placeholder + rank for rank, defendant in enumerate(order)}
-    fact = tokenizer.encode_fact(case.fact, mentions, placeholders)
-    return TokenizedCase(case, fact, mentions, {case.names[index]: token for index, token in placeholders.items()})
+    # Placeholders go by first mention, so that neither the names nor the order in which a file lists them can matter.
+    split = split_at_mentions(case.fact, case.names)
+    placeholders = {case.names[index]: tokenizer.first_placeholder + rank for rank, index in enumerate(split.named)}
+    return TokenizedCase(case, tokenizer.fact_ids(split), split, placeholders)
 
 
 class PromptBuilder:

@@ -84,7 +84,7 @@ class _PerQuestion(Reader):
 
     def divide(self, questions: Sequence[Question]) -> list[tuple[Tokens, Sequence[Question]]]:
         opening, longest = self.tokenizer.vocabulary.opening, self.chain.paragraph_tokens // 2
-        # Scores of names must not crowd out the fact.
+        # A prompt with very many names must not crowd out the fact.
         return [((*opening, *one.prompt[:longest]), [one._replace(prompt=())]) for one in questions]
 
     def read(self, fact: np.ndarray, placeholders: Sequence[int], questions: Sequence[Question]) -> list[Reading]:
@@ -92,7 +92,7 @@ class _PerQuestion(Reader):
 
     def subject_id(self, question: Question) -> int:
         is_marked = self.chain.mark_defendant and question.subject != WHOLE_CASE
-        return self.tokenizer.mark_id if is_marked else question.subject
+        return self.tokenizer.asked_id if is_marked else question.subject
 
     def _read_one(self, fact: np.ndarray, prefix: Tokens, question: Question) -> Reading:
         subject, mark = question.subject, self.subject_id(question)
@@ -117,7 +117,7 @@ def make_reader(chain: Chain, tokenizer: Tokenizer) -> Reader:
 
 
 def _swapped(tokens: np.ndarray, first: int, second: int) -> np.ndarray:
-    """A swap, since in a case of the largest size the mark is also somebody's placeholder."""
+    """A swap, since in a case of the largest size the asked-about token is also somebody's placeholder."""
     return np.where(tokens == first, second, np.where(tokens == second, first, tokens))
 
 

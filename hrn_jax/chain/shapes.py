@@ -1,7 +1,7 @@
 """The few array shapes that readings are padded to. Each costs a compilation, and saves encoding padding."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from hrn_jax.chain.tasks import Chain
@@ -43,7 +43,7 @@ def every_shape(chain: Chain) -> list[Shape]:
     return sorted({shape_for(length, prefix, chain) for length in lengths for prefix in prefixes})
 
 
-def smallest_holding(shape: Shape, shapes: Sequence[Shape]) -> Shape:
+def smallest_holding(shape: Shape, shapes: Iterable[Shape]) -> Shape:
     return min((other for other in shapes if other.holds(shape)), key=lambda other: other.size)
 
 

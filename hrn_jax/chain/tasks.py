@@ -59,6 +59,11 @@ class Chain:
     def has_prior(self) -> bool:
         return self.decision == "probability" and self.ngram_weight > 0
 
+    @property
+    def defendant_kinds(self) -> tuple[str, ...]:
+        """The label kinds that it answers for each defendant."""
+        return tuple(kind for kind in KINDS if kind in _answered_by(self.tasks) and kind != "relationships")
+
     def drop(self, name: str) -> None:
         """Removes a task. What only that task answered is no longer in the later tasks' prompts."""
         self._require(name)

@@ -262,9 +262,6 @@ class Decoder(nnx.Module):
         x = _through_layers(apply, dropout.at(_ON_INPUT).features(x), per_layer, self.execution)
         return dropout.at(_ON_OUTPUT).features(self.norm(x, "float32"))
 
-    def causal_bias(self, length: int) -> Array:  # [N, T, T]
-        return jnp.where(jnp.tri(length, dtype=bool), self.relative_bias(length), MASK_VALUE)
-
     def bias_of(self, layer: DecoderLayer, distances: Array, is_visible: Array) -> Array:
         """A layer's self-attention bias [B, N, ..., T], from how far back each of T keys lies, [B, ..., T]."""
         table = (self if self.shares_bias else layer).relative_bias.by_distance(distances.shape[-1])

@@ -87,6 +87,17 @@ def _run_from_3(run: Json) -> Json:
     return run | {"config": config | {"model": model, "chain": _without_unanswered_needs(config["chain"])}}
 
 
+def _model_from_3(model: Json) -> Json:
+    model = model | {"keep_clean_widths": True}  # It learned ％ and % as two characters.
+    if model["family"] != "hrn":
+        return model
+    t5 = dict(model["architecture"])
+    own = {key: t5.pop(key) for key in ("output_size", "pooled_tokens", "bert")}
+    backbone = own | {"kind": "bert" if own["bert"] else "t5", "vocab_size": t5["vocab_size"], "t5": t5}
+    prior = model["ngrams"] and {"family": "linear", "outline": model["ngrams"]}
+    return model | {"backbone": backbone, "prior": prior}
+
+
 def _without_unanswered_needs(chain: Json) -> Json:
     """Earlier releases stored such a need, and left it out of the prompt."""
     answered = {kind for task in chain["tasks"] for kind in task["answers"]}
@@ -102,5 +113,5 @@ _STEPS: dict[int, dict[str, Callable[[Json], Json]]] = {
         "notes": _notes_from_1,
     },
     2: {"model.json": _model_from_2},
-    3: {"run.json": _run_from_3},
+    3: {"run.json": _run_from_3, "model.json": _model_from_3},
 }

@@ -15,7 +15,7 @@ from hrn_jax.chain.answers import AnswerFormat
 from hrn_jax.chain.grammar import FINISHED, build_grammar, closing_tokens
 from hrn_jax.chain.tasks import HRN_TASKS
 from hrn_jax.datasets.synthetic import synthetic_cases
-from hrn_jax.models.hrn.decoding import GrammarState, advance, allowed_pieces
+from hrn_jax.models.hrn.greedy import GrammarState, advance, allowed_pieces
 from hrn_jax.text.spiece import SentencePiece, train_spiece
 from hrn_jax.text.tokenizer import Tokenizer
 

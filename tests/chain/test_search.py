@@ -25,7 +25,7 @@ def searched(spellings, prior, sharpness):
     search, passes = Search(Trie(spellings), prior, HEAD), 0
     while tree := search.next_tree(PREFIX):
         # What each token sees, read from the tree as the device does.
-        seen = [[j for j in range(i + 1) if i < tree.ends[j]] for i in tree.asked]
+        seen = [[j for j in range(i + 1) if i < tree.ends[j]] for i in tree.logit_positions]
         assert all([tree.positions[j] for j in path] == list(range(len(path))) for path in seen)
         search.update(np.array([model([tree.tokens[j] for j in path], sharpness) for path in seen]))
         passes += 1
@@ -64,7 +64,7 @@ def test_a_large_trie_gets_its_likeliest_answer_in_a_few_passes_despite_the_prio
     assert hits >= 19
 
 
-def test_twins_and_a_missing_label_keep_the_priors_shares():
+def test_equal_spellings_and_a_missing_label_keep_the_priors_shares():
     found, _ = searched([(2, 1), (2, 1), (3, 1), (99, 1)], np.array([0.1, 0.3, 0.4, 0.2]), 2)
     first, second = 0.8 * exact([(2, 1), (3, 1)], 2)
     np.testing.assert_allclose(found, [first / 4, first * 3 / 4, second, 0.2])

@@ -33,7 +33,10 @@ def parsed(text, number):
 def test_a_stored_model_predicts_what_it_did(stored, capsys, model):
     predict.main([f"--model={model}", "--cases=cases.jsonl"])
     then = (stored / "run/predictions-valid.jsonl").read_text("utf-8")
-    assert parsed(capsys.readouterr().out, float) == parsed(then, lambda text: pytest.approx(float(text), abs=1e-3))
+    expected = parsed(then, lambda text: pytest.approx(float(text), abs=1e-3))
+    if json.loads((stored / "run/model.json").read_bytes()).get("ngrams"):  # They read it all, and that now counts.
+        expected = [line | {"fact_read": 1.0} for line in expected]
+    assert parsed(capsys.readouterr().out, float) == expected
 
 
 @pytest.mark.parametrize("stored", HRNS, indirect=True)
@@ -60,7 +63,7 @@ def test_a_stored_config_is_read_with_exactly_todays_keys(stored):
 
 def test_a_linear_model_of_format_2_keeps_the_shapes_of_its_weights():
     export = ROOT / "tests/fixtures/format-2/export"  # Its n-gram path is such a model.
-    saved = {"format_version": 2, "outline": json.loads((export / "model.json").read_bytes())["ngrams"]}
+    saved = {"format_version": 2, "family": "linear", "outline": json.loads((export / "model.json").read_bytes())["ngrams"]}
     shapes = LinearConfig.from_json(upgraded("model.json", saved)["outline"]).param_shapes()
     weights = load_file(export / "weights.safetensors")
     assert all(weights[f"frozen.linear.{name}"].shape == shape for name, (shape, _) in shapes.items())

@@ -10,17 +10,18 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from hrn_jax.cases.no_judgment import NEVER_NAMED
+from hrn_jax.cases.case import Defendant, Judgment
+from hrn_jax.cases.prediction import NEVER_NAMED
+from hrn_jax.chain.questions import tokenize_case
+from hrn_jax.chain.state import Answer, ChainState
+from hrn_jax.chain.tasks import FIRST_LEVEL
 from hrn_jax.datasets.synthetic import synthetic_cases
 from hrn_jax.formats.readers import make_case
 from hrn_jax.inference.predictor import Predictor
 from hrn_jax.models.hrn import greedy, search
-from hrn_jax.models.hrn.chain_state import Answer, ChainState
-from hrn_jax.models.hrn.fusion import assemble
-from hrn_jax.models.hrn.programs import decode_step, encode_step
 from hrn_jax.nn.dropout import no_dropout
 from hrn_jax.nn.execution import Execution
-from tests.runs import random_weights, tiny_plan
+from tests.runs import compilations, random_weights, tiny_plan
 
 CASES = list(synthetic_cases(7, "unseen"))
 both_readings = pytest.mark.parametrize("reading", ["once", "per_question", "once by probability"])
@@ -32,7 +33,7 @@ def predictor(reading):
     layers = f"model.scratch.decoder_layers={2 if decision else 1}"  # Trees go through the last layer differently.
     settings = f"chain.reading={reading}", f"chain.decision={decision or 'greedy'}", "chain.ngram_weight=0", layers
     spec = tiny_plan(*settings).spec
-    return Predictor(spec, random_weights(spec.architecture, scale=0.5), "auto")
+    return Predictor(spec, random_weights(spec.backbone, scale=0.5), "auto")
 
 
 def labels(prediction):
@@ -73,22 +74,24 @@ def test_thirty_defendants_are_judged_and_one_who_is_never_named_is_not(reading)
     assert predictor(reading).predict("无人到案。", ["王某"]).defendants[0].no_judgment == NEVER_NAMED
 
 
-def recorded(model, case):
+def recorded(model, case, given=(), prior=None):
     """Each question with its answer, and the teacher-forced log-probabilities after each token of a sequence."""
-    spec, answered = model.spec, []
-    (state,) = model.model._start([case], False)
-    record = state.record
-    state.record = lambda question, answer: (answered.append((question, answer)), record(question, answer))
-    model.model.generator.run_chain(model.model.loaded, [state])
+    spec, answered, by_probability = model.spec, [], model.spec.chain.decision == "probability"
+    state, method = model.model.runner.start(case, given, prior or {}), "record_scores" if by_probability else "record"
+    record = getattr(state, method)
+    setattr(
+        state, method, lambda question, *answer: (answered.append((question, answer[-1])), record(question, *answer))
+    )
+    model.model.runner.run_chain(model.model.device_params, [state])
     paragraphs, lengths = np.zeros((1, 2, 32), int), np.zeros((1, 2), int)
     (reading,) = spec.reader.read(state.case.fact, state.placeholders, ())
     reading.write_into(*paragraphs, *lengths)
 
     @jax.jit
     def table(tokens, subject):
-        network, ones = assemble(spec.architecture, Execution(), model.model.loaded.params), jnp.ones_like(tokens)
+        network, ones = spec.backbone.network(model.model.device_params.params, Execution()), jnp.ones_like(tokens)
         encoded = network.encode(jnp.asarray(paragraphs), jnp.asarray(lengths), no_dropout())
-        return jax.nn.log_softmax(network(encoded, tokens, ones, subject * ones, no_dropout()))[0]
+        return jax.nn.log_softmax(network.score(encoded, tokens, ones, subject * ones, no_dropout()))[0]
 
     def scores(question, answer):
         tokens = [0, *question.prompt, *answer]
@@ -111,15 +114,17 @@ def test_confidence_is_the_teacher_forced_likelihood_with_prompts_of_unequal_len
     assert checked and len({len(question.prompt) for question, _ in answered}) > 1
 
 
-def test_scoring_trees_gives_each_candidate_its_teacher_forced_probability(monkeypatch):
-    for name, value in {"_MOST_PASSES": 99, "_WORTH_A_PASS": 1e-300, "_WORTH_SCORING": 1e-300}.items():
+@pytest.mark.parametrize("given", [(), ("charges",)])
+def test_scoring_trees_gives_each_candidate_its_teacher_forced_probability(monkeypatch, given):
+    for name, value in {"_MAX_PASSES": 99, "_MIN_FOR_A_PASS": 1e-300, "_MIN_TO_SCORE": 1e-300}.items():
         monkeypatch.setattr(search, name, value)
-    spec = predictor("once by probability").spec
-    answered, scores = recorded(predictor("once by probability"), CASES[0])
-    assert [len(answer.weighed) for _, answer in answered].count(2) == 2 * len(CASES[0].defendants)
+    model = predictor("once by probability")
+    spec, gold = model.spec, tokenize_case(CASES[0], model.spec.tokenizer).gold()
+    answered, scores = recorded(model, CASES[0], given)
+    assert [len(answer) for _, answer in answered].count(2) == 2 * len(CASES[0].defendants)
     for question, answer in answered:
         before = ()
-        for weighed, (_, _, trie) in zip(answer.weighed, spec.decider._steps[question.task], strict=True):
+        for weighed, (_, kinds, trie) in zip(answer, model.model.runner.scorer.parts[question.task], strict=True):
             expected = []
             for spelling in trie.spellings:
                 table, probability = np.exp(scores(question, before + spelling)[len(before) :]), 1.0
@@ -129,7 +134,49 @@ def test_scoring_trees_gives_each_candidate_its_teacher_forced_probability(monke
                     probability *= shares[0] / shares[1:].sum()
                 expected.append(probability)
             np.testing.assert_allclose(weighed.probabilities, expected, atol=1e-4)
-            before += trie.spellings[weighed.best]
+            fields = gold[question.subject] if given and "charges" in kinds else weighed.fields
+            before += (*spec.prompt_builder.answers.write(kinds, fields)[:-1], spec.tokenizer.sep)
+
+
+def test_given_charges_leave_the_term_to_the_tasks_that_saw_them():
+    model = predictor("once by probability")
+    answered, _ = recorded(model, CASES[0], ["charges"])
+    (prediction,) = model.model.predict([CASES[0]], explain=False, given=["charges"])
+    names, terms = tokenize_case(CASES[0], model.spec.tokenizer).placeholders, model.spec.candidates["term"]
+    forward = {question.subject: answer[-1] for question, answer in answered if question.task == 2}
+    for one in prediction.defendants:
+        probabilities = forward[names[one.name]].probabilities
+        expected = terms.alternatives(probabilities, terms.best(probabilities))["term"]
+        assert dict(one.alternatives["term"]) == pytest.approx(dict(expected))
+
+
+def test_a_greedy_model_takes_given_charges_too():
+    case = CASES[0]
+    fraud = tuple(Defendant(name, Judgment(charges=("诈骗罪", "从未见过罪"))) for name in case.names)
+    own, other = predictor("once").model.predict(
+        [case, dataclasses.replace(case, defendants=fraud)], explain=False, given=["charges"]
+    )
+    assert own.defendants[0].alternatives["term"] != other.defendants[0].alternatives["term"]
+
+
+def test_the_prior_steers_the_search_and_the_later_prompts(monkeypatch):
+    monkeypatch.setattr(search, "_MAX_PASSES", 1)
+    monkeypatch.setattr(search, "TREE_TOKENS", 1)
+    base, case = predictor("once by probability"), CASES[0]
+    spec = dataclasses.replace(base.spec, chain=dataclasses.replace(base.spec.chain, ngram_weight=0.9))
+    model, candidates = Predictor(spec, base.model.device_params.params, "auto"), spec.candidates["circumstances"]
+    probabilities = []
+    for row in (1, len(candidates.rows) - 1):
+        (wanted,) = candidates.rows[row]
+        answers = [labels for (labels,) in candidates.rows]
+        (log_probs,) = candidates.aligned(answers, np.log([[1.0 if one == wanted else 1e-12 for one in answers]]))
+        answered, _ = recorded(model, case, prior={name: {"circumstances": log_probs} for name in case.names})
+        spelled = spec.prompt_builder.answers.write_field("circumstances", wanted)
+        prompts = [question.prompt for question, _ in answered if question.task == 2]
+        assert prompts and all(prompt[-len(spelled) - 1 : -1] == spelled for prompt in prompts)
+        probabilities.append(next(answer[0].probabilities for question, answer in answered if question.task == 1))
+    # These are the network's own, before pooling, so only the search can have made them differ.
+    assert not np.allclose(*probabilities, atol=1e-4)
 
 
 def test_by_probability_only_answers_that_occur_are_given():
@@ -144,8 +191,8 @@ def test_by_probability_only_answers_that_occur_are_given():
 
 def test_questions_too_long_for_the_usual_buffers_get_the_same_answers(monkeypatch):
     expected = list(map(labels, predictor("once").predict_many(CASES)))
-    monkeypatch.setattr(greedy, "PROMPT_TOKENS", 9)
-    monkeypatch.setattr(greedy, "_ANSWER_TOKENS", 6)
+    monkeypatch.setattr(greedy, "USUAL_PROMPT_TOKENS", 9)
+    monkeypatch.setattr(greedy, "_USUAL_ANSWER_TOKENS", 6)
     assert list(map(labels, predictor.__wrapped__("once").predict_many(CASES))) == expected
 
 
@@ -179,7 +226,7 @@ def test_a_dict_is_a_case_and_never_a_list_of_names():
 def test_later_prompts_carry_earlier_answers_and_the_more_confident_chain_wins(gold_first_level):
     prompt_builder = predictor("once").spec.prompt_builder
     case = next(case for case in CASES if case.relationships)
-    state = ChainState(case, prompt_builder, gold_first_level=gold_first_level)
+    state = ChainState(case, prompt_builder, FIRST_LEVEL if gold_first_level else ())
     gold = state.case.gold()
     said = {
         subject: fields | {"relationships": (), "circumstances": ("立功", "累犯")} for subject, fields in gold.items()
@@ -191,8 +238,8 @@ def test_later_prompts_carry_earlier_answers_and_the_more_confident_chain_wins(g
         for question in questions:
             task = prompt_builder.chain.tasks[question.task]
             fields = said[question.subject] | ({"charges": ("盗窃罪", "诈骗罪")} if task.name == "backward" else {})
-            log_probability = -0.5 if task.name == "backward" else -0.6
-            answer = Answer({kind: fields[kind] for kind in task.answers}, np.arange(3), np.ones(3), log_probability)
+            log_probs = dict.fromkeys(task.answers, (-0.5 if task.name == "backward" else -0.6) / len(task.answers))
+            answer = Answer({kind: fields[kind] for kind in task.answers}, np.arange(3), np.ones(3), log_probs)
             state.record(question, answer)
     for one in state.prediction(explain=False).defendants:
         assert (one.chain, one.judgment.charges, one.chains_agree) == ("backward", ("盗窃罪", "诈骗罪"), False)
@@ -214,7 +261,8 @@ def test_what_was_not_read_gets_no_attention(reading):
 def test_a_stream_is_read_lazily_and_compiles_nothing_new_as_it_goes():
     model, numbers = predictor("once"), itertools.count()
     endless = (make_case(CASES[number % 7].fact, CASES[number % 7].names, number) for number in numbers)
-    before = encode_step._cache_size() + decode_step._cache_size()
-    assert [prediction.id for prediction in itertools.islice(model.predict_many(endless), 300)] == list(range(300))
+    model.warm_up()
+    with compilations() as compiled:
+        assert [prediction.id for prediction in itertools.islice(model.predict_many(endless), 300)] == list(range(300))
     assert next(numbers) == 512
-    assert encode_step._cache_size() + decode_step._cache_size() - before <= 6
+    assert compiled == []

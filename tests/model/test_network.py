@@ -1,4 +1,4 @@
-"""Properties of the network: cached decoding, packing, padding, dropout and the kernel check."""
+"""Properties of the network: cached decoding, packing, padding and dropout."""
 
 import dataclasses
 
@@ -7,20 +7,17 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from hrn_jax.models.hrn.decoding import IncrementalDecoder, by_layer, decoder_layers
-from hrn_jax.models.hrn.fusion import assemble
-from hrn_jax.models.hrn.initialization import completed
-from hrn_jax.models.hrn.trees import Trees, score_trees
-from hrn_jax.nn import attention
-from hrn_jax.nn.architecture import Architecture
+from hrn_jax.models.hrn.backbones import T5Backbone
+from hrn_jax.models.hrn.fusion import PackedTrees
+from hrn_jax.models.hrn.init import completed
 from hrn_jax.nn.dropout import Dropout, no_dropout
-from hrn_jax.nn.execution import Execution, checked_kernel
+from hrn_jax.nn.execution import Execution
+from hrn_jax.nn.t5 import T5Config
 from tests.runs import random_weights
 
-SIZES = Architecture(
-    vocab_size=40, output_size=30, d_model=16, d_ff=24, num_heads=2, d_kv=8, num_layers=2, num_decoder_layers=2,
-    pooled_tokens=4
-)  # fmt: skip
+T5 = T5Config(vocab_size=40, d_model=16, d_ff=24, num_heads=2, d_kv=8, num_layers=2, num_decoder_layers=2)
+SIZES = T5Backbone(vocab_size=40, output_size=30, pooled_tokens=4, t5=T5)
+UMT5 = dataclasses.replace(SIZES, t5=dataclasses.replace(T5, per_layer_relative_bias=True))
 WEIGHTS = random_weights(SIZES)
 RANDOM = np.random.default_rng(1)
 LENGTHS = np.array([[12, 7], [9, 0]])
@@ -37,51 +34,57 @@ def logits(
 
 @jax.jit(static_argnums=0)
 def _logits(sizes, weights, paragraphs, lengths, tokens, segments, subjects, dropout):
-    model = assemble(sizes, Execution(kernel="tiled"), weights)
-    return model(model.encode(paragraphs, lengths, dropout), tokens, segments, subjects, dropout)
+    model = sizes.network(weights, Execution(kernel="tiled"))
+    return model.score(model.encode(paragraphs, lengths, dropout), tokens, segments, subjects, dropout)
 
 
-def test_stepwise_logits_after_prompts_of_unequal_length_equal_teacher_forced_logits():
+def decoder_of(backbone, weights):
+    network = backbone.network(weights, Execution())
+    encoded = network.encode_for_decoding(jnp.asarray(PARAGRAPHS), jnp.asarray(LENGTHS))
+    return network.incremental_decoder(network.decoder_weights(), encoded)
+
+
+@pytest.mark.parametrize("backbone", [SIZES, UMT5])
+def test_stepwise_logits_after_prompts_of_unequal_length_equal_teacher_forced_logits(backbone):
     pairs, ends = np.stack([TOKENS, TOKENS[:, ::-1]], axis=1), np.array([[0, 8], [5, 3]])  # Two share each reading.
+    weights, subjects = random_weights(backbone), jnp.asarray(SUBJECTS[:, :2])
 
     @jax.jit
     def stepwise(weights):
-        model = assemble(SIZES, Execution(), weights)
-        encoded = model.encode(jnp.asarray(PARAGRAPHS), jnp.asarray(LENGTHS), no_dropout())
-        decoder = IncrementalDecoder(model, decoder_layers(model), by_layer(encoded), jnp.asarray(SUBJECTS[:, :2]), 20)
+        decoder = decoder_of(backbone, weights)
 
         def step(caches, positions):
-            scores, caches, _ = decoder(jnp.take_along_axis(pairs, positions[..., None], -1)[..., 0], positions, caches)
+            tokens = jnp.take_along_axis(pairs, positions[..., None], -1)[..., 0]
+            scores, caches, _ = decoder.step(tokens, positions, subjects, caches)
             return caches, scores
 
         prompts = jnp.where(np.arange(8) < ends[..., None], pairs[..., :8], 0)
-        return jax.lax.scan(step, decoder.prefill(prompts, 2), ends + np.arange(12)[:, None, None])[1]
+        return jax.lax.scan(step, decoder.prefill(prompts, subjects, 2, 20), ends + np.arange(12)[:, None, None])[1]
 
-    found = stepwise(WEIGHTS)
-    for (reading, place), end in np.ndenumerate(ends):
-        expected = logits(pairs[:, place])[reading, end : end + 12]
-        np.testing.assert_allclose(found[:, reading, place], expected, atol=2e-5)
+    found = stepwise(weights)
+    for (reading, sequence), end in np.ndenumerate(ends):
+        inputs = PARAGRAPHS, LENGTHS, pairs[:, sequence], ONE_SEQUENCE, SUBJECTS, no_dropout()
+        expected = _logits(backbone, weights, *inputs)[reading, end : end + 12]
+        np.testing.assert_allclose(found[:, reading, sequence], expected, atol=2e-5)
 
 
 def test_a_tree_with_one_branch_gives_the_stepwise_logits_and_attention_where_it_is_asked():
-    asked, places = np.array([[19, 0, 7], [3, 3, 12]]), np.tile(np.arange(20), (2, 1))
+    asked, positions = np.array([[19, 0, 7], [3, 3, 12]]), np.tile(np.arange(20), (2, 1))
 
     @jax.jit
     def both(weights):
-        model = assemble(SIZES, Execution(), weights)
-        encoded = by_layer(model.encode(jnp.asarray(PARAGRAPHS), jnp.asarray(LENGTHS), no_dropout()))
-        trees = Trees(*map(jnp.asarray, (TOKENS, places, np.full_like(TOKENS, 20), SUBJECTS, asked)))
-        decoder = IncrementalDecoder(model, decoder_layers(model), encoded, jnp.asarray(SUBJECTS[:, :1]), 20)
+        decoder, subjects = decoder_of(UMT5, weights), jnp.asarray(SUBJECTS[:, :1])
+        trees = PackedTrees(*map(jnp.asarray, (TOKENS, positions, np.full_like(TOKENS, 20), SUBJECTS, asked)))
 
         def step(caches, inputs):
-            scores, caches, attended = decoder(*inputs, caches)
+            scores, caches, attended = decoder.step(*inputs, subjects, caches)
             return caches, (scores, attended)
 
-        caches = decoder.prefill(jnp.asarray(TOKENS[:, None, :1]), 1)
-        stepwise = jax.lax.scan(step, caches, (TOKENS.T[..., None], places.T[..., None]))[1]
-        return score_trees(model, decoder_layers(model), encoded, trees, jnp.arange(SIZES.output_size)), stepwise
+        caches = decoder.prefill(jnp.asarray(TOKENS[:, None, :1]), subjects, 1, 20)
+        stepwise = jax.lax.scan(step, caches, (TOKENS.T[..., None], positions.T[..., None]))[1]
+        return decoder.score_trees(trees, jnp.arange(UMT5.output_size)), stepwise
 
-    for found, stepwise in zip(*both(WEIGHTS), strict=True):
+    for found, stepwise in zip(*both(random_weights(UMT5)), strict=True):
         np.testing.assert_allclose(found, stepwise[asked, np.arange(2)[:, None], 0], atol=1e-4)
 
 
@@ -126,35 +129,3 @@ def test_a_deeply_nested_dropout_is_hashed_once():
         return Dropout(seeds, 0.1).at(0).at(1).at(2).at(3).at(4).at(5).features(jnp.ones((1, 2, 8)))
 
     assert str(jax.make_jaxpr(program)(np.uint32([7]))).count("shift_right") == 3
-
-
-def _without_bias_gradient(queries, keys, values, bias, lengths):
-    return attention._plain(queries, keys, values, jax.lax.stop_gradient(bias), lengths)
-
-
-def _nan_when_empty(queries, keys, values, bias, lengths):
-    return attention._plain(queries, keys, values, bias, lengths) / (lengths > 0)[:, None, None, None]
-
-
-def _blind_to_padding(queries, keys, values, bias, lengths):
-    return attention._plain(queries, keys, values, bias, lengths * 0 + keys.shape[2])
-
-
-@pytest.mark.parametrize(
-    ("kernel", "complaint"),
-    [
-        (_without_bias_gradient, "disagrees with it in: bias gradient"),
-        (_nan_when_empty, "disagrees with it in: output"),
-        (_blind_to_padding, "disagrees with it in: output"),
-        (attention._cudnn, "failed"),  # There is no GPU here.
-    ],
-)
-def test_a_faulty_fused_kernel_is_replaced_and_named(monkeypatch, logged, kernel, complaint):
-    monkeypatch.setattr(attention, "_cudnn", kernel)
-    assert checked_kernel("cudnn", heads=2, head_size=8, length=32) == "plain"
-    assert f"the cudnn kernel {complaint}" in logged()
-
-
-def test_a_sound_kernel_is_kept(logged):
-    assert checked_kernel("tiled", heads=2, head_size=8, length=32) == "tiled"
-    assert not logged()

@@ -3,17 +3,17 @@
 import json
 import shutil
 
-import jax
 import numpy as np
 import pytest
 
 import hrn_jax
 from hrn_jax import compare, eval, export, predict, train
-from hrn_jax.cases.no_judgment import NEVER_NAMED
+from hrn_jax.cases.case import KINDS, OUTCOME_KINDS
+from hrn_jax.cases.prediction import NEVER_NAMED
 from hrn_jax.datasets.synthetic import synthetic_cases
 from hrn_jax.formats.serial import write_cases
 from tests.classifiers.law_files import write_law
-from tests.runs import latest, losses, run, training
+from tests.runs import compilations, latest, losses, run, training
 from tests.tiny_bert import write_tiny_bert
 
 CASES = [case for case in synthetic_cases(60, "contract") if len(case.fact) < 140][:8]
@@ -29,8 +29,10 @@ FAMILIES = {
     ),
     **dict.fromkeys(["bert", "lawformer"], (*SIZES, "train.learning_rate=5e-3", "train.max_steps=200")),
     "hrn_bert_small": [*CHAIN, "train.encoder_learning_rate=3e-3", "train.max_steps=300", "chain.ngram_weight=0"],
-    "scratch": [*CHAIN, "train.max_steps=100"],
+    "scratch": [*CHAIN, "train.max_steps=300"],
 }
+KINDS_OF = dict.fromkeys(["topjudge", "mpbfn", "ladan", "neurjudge", "bert", "lawformer"], OUTCOME_KINDS)
+KINDS_OF["mamd"] = ("charges",)
 
 
 def command(config, folder):
@@ -62,8 +64,14 @@ def test_a_family_trains_resumes_predicts_exports_and_compares(config, tmp_path,
     train.main(flags[1:])
     assert [step for step, _ in losses(workdir)] == list(range(1, latest(workdir)[0] + 1))
     scores = json.loads((workdir / "eval-valid.json").read_bytes())
-    assert min(scores[kind]["accuracy"] for kind in ("articles", "charges") if kind in scores) >= 0.8
-    assert scores.get("term", {"accuracy": 1})["accuracy"] >= 0.6
+    kinds = KINDS_OF.get(config, KINDS)
+    assert {kind for kind in KINDS if kind in scores} == set(kinds)
+    assert min(scores[kind]["accuracy"] for kind in ("articles", "charges") if kind in kinds) >= 0.8
+    assert "term" not in kinds or scores["term"]["accuracy"] >= 0.6
+
+    if config == "scratch":  # Its prior would learn these cases whatever the network did.
+        eval.main([f"--workdir={workdir}", "--ngram_weight=0", f"--json={tmp_path}/alone.json"])
+        assert json.loads((tmp_path / "alone.json").read_bytes())["charges"]["accuracy"] >= 0.8
 
     export.main([f"--workdir={workdir}", f"--out={tmp_path}/export"])
     shipped = b"".join(path.read_bytes() for path in (tmp_path / "export").iterdir())
@@ -91,12 +99,10 @@ def test_a_family_trains_resumes_predicts_exports_and_compares(config, tmp_path,
         assert 0 <= one.confidence <= one.confidences["charges"] + 1e-6
 
     model.warm_up()
-    compiled = []
-    listener = lambda event, seconds, **_: compiled.append(event) if "compile" in event else None  # noqa: E731
-    jax.monitoring.register_event_duration_secs_listener(listener)
     facts = ["被告人王某窃取电缆。" * repeats for repeats in (1, 4, 9, 30, 300)]
     crowd = [f"李某{number}" for number in range(1, 61)]
-    list(model.predict_many([(fact, ["王某"]) for fact in facts * 9], explain=True))
-    list(map(model.predict, [*facts, "、".join(crowd) + "聚众斗殴，致人轻伤。"], [*[["王某"]] * 5, crowd]))
-    jax.monitoring.unregister_event_duration_listener(listener)
+    with compilations() as compiled:
+        list(model.predict_many([(fact, ["王某"]) for fact in facts * 9]))
+        model.predict(facts[1], ["王某"], explain=True)
+        list(map(model.predict, [*facts, "、".join(crowd) + "聚众斗殴，致人轻伤。"], [*[["王某"]] * 5, crowd]))
     assert compiled == []

@@ -16,7 +16,7 @@ from hrn_jax.formats.readers import read_cases
 from hrn_jax.inference.predictor import Predictor
 from hrn_jax.inference.saved_model import SavedModel
 from hrn_jax.models.families import make_learner
-from hrn_jax.pretrained.t5 import read_weights
+from hrn_jax.pretrained.loader import open_pretrained
 from hrn_jax.text.spiece import train_spiece
 from tests.runs import ROOT, SAMPLES, TINY, latest, metrics, tiny_plan, training
 from tests.tiny_bert import write_tiny_bert
@@ -87,7 +87,7 @@ def test_missing_weights_show_while_planning(pretrained):
 @pytest.mark.parametrize("head", ["answers", "full"])
 def test_added_tokens_leave_the_pretrained_rows_unchanged(pretrained, head):
     plan = tiny_plan(f"model.pretrained={pretrained}", f"data.train={CASES}", f"model.head={head}")
-    old, new, tokens = read_weights(str(pretrained)), network_params(plan), plan.spec.head_tokens
+    old, new, tokens = open_pretrained(str(pretrained)).read_weights(), network_params(plan), plan.spec.head_tokens
     np.testing.assert_array_equal(new["embedding"][:700], old["embedding"])
     np.testing.assert_array_equal(new["head"][tokens < 700], old["head"][tokens[tokens < 700]])
     assert len(np.unique(new["embedding"][700:], axis=0)) == 205

@@ -11,6 +11,7 @@ import pytest
 from jax.sharding import AbstractMesh
 
 from hrn_jax.cases.case import Case, Defendant, Relationship
+from hrn_jax.chain.shapes import every_shape
 from hrn_jax.config import Train
 from hrn_jax.datasets.synthetic import synthetic_cases
 from hrn_jax.errors import UserError
@@ -19,11 +20,9 @@ from hrn_jax.hardware.devices import memory_needed
 from hrn_jax.hardware.sharding import AXIS, make_mesh
 from hrn_jax.models.gradient import USABLE_SHARE, compile_to_fit
 from hrn_jax.models.hrn.examples import Examples
-from hrn_jax.models.hrn.fusion import assemble
-from hrn_jax.models.hrn.generation import Generator
-from hrn_jax.models.hrn.programs import Target
-from hrn_jax.models.objective import Placement
-from hrn_jax.models.optimizer import rates_at
+from hrn_jax.models.hrn.predict import ChainRunner
+from hrn_jax.models.hrn.programs import CompileConfig
+from hrn_jax.models.step import Placement, rates_at
 from hrn_jax.nn.dropout import no_dropout
 from hrn_jax.nn.execution import Execution
 from tests.runs import SAMPLES, random_weights, tiny_plan
@@ -33,7 +32,7 @@ MESH = make_mesh(jax.devices())
 
 def gradient_of(plan, step):
     batch = step.objective.local_batch(1, Placement()).arrays
-    return jax.jit(step.gradient)(random_weights(plan.spec.architecture), batch)
+    return jax.jit(step.gradient)(random_weights(plan.spec.backbone), batch)
 
 
 def steps_for(plan, mesh=MESH, kernel="tiled", dtype="float32"):
@@ -65,13 +64,13 @@ def reference(plan):
     paragraphs, lengths, tokens, counted, task_weights, subjects = map(jnp.array, zip(*rows, strict=True))
 
     def loss(weights):
-        model = assemble(spec.architecture, Execution(), weights)
+        model = spec.backbone.network(weights, Execution())
         memory, ones = model.encode(paragraphs, lengths, no_dropout()), jnp.ones_like(tokens)
-        scores = jax.nn.log_softmax(model(memory, tokens, ones, subjects[:, None] * ones, no_dropout()))
+        scores = jax.nn.log_softmax(model.score(memory, tokens, ones, subjects[:, None] * ones, no_dropout()))
         picked = (scores[:, :-1] * (tokens[:, 1:, None] == spec.head_tokens)).sum(axis=-1)
         return -(task_weights[:, None] * counted[:, 1:] * picked).sum() / counted.sum()
 
-    return jax.jit(jax.value_and_grad(loss))(random_weights(spec.architecture))
+    return jax.jit(jax.value_and_grad(loss))(random_weights(spec.backbone))
 
 
 def assert_same_gradient(found, expected):
@@ -100,11 +99,11 @@ def test_the_loss_and_gradient_are_the_papers(tmp_path, reading):
 def test_the_gradient_does_not_depend_on_micro_batches_shapes_or_rematerialization():
     plan = tiny_plan("chain.paragraphs=4", "chain.paragraph_tokens=64", "train.batch_size=64")
     largest, *_, smallest = steps_for(plan)
-    assert len(smallest.objective.batches.sections[0].micro_batches) > 1 and smallest.objective.execution.rematerialize
-    usual, *others = largest.objective.batches.sections
-    one_shape = ((usual.micro_batches[0][0], usual.places),)
-    together = dataclasses.replace(usual, micro_batches=one_shape, rows=2 * usual.rows, rows_together=2)
-    batches = dataclasses.replace(largest.objective.batches, sections=(together, *others))
+    assert len(smallest.objective.batches.buckets[0].micro_batches) > 1 and smallest.objective.execution.rematerialize
+    usual, *others = largest.objective.batches.buckets
+    one_shape = ((usual.micro_batches[0][0], usual.max_readings),)
+    together = dataclasses.replace(usual, micro_batches=one_shape, rows=2 * usual.rows, rows_per_decoder_call=2)
+    batches = dataclasses.replace(largest.objective.batches, buckets=(together, *others))
     whole = dataclasses.replace(largest, objective=dataclasses.replace(largest.objective, batches=batches))
     assert_same_gradient(gradient_of(plan, smallest)[0], gradient_of(plan, whole)[0])
 
@@ -120,10 +119,17 @@ def test_only_an_outlier_gets_long_rows_and_its_gradient_is_the_papers(tmp_path,
     settings = f"chain.reading={reading}", "train.dropout=0", "train.token_dropout=0", "train.batch_size=400"
     without, plan = (tiny_plan(f"data.train={tmp_path}/{name}.jsonl", *settings) for name in "ab")
     step = next(steps_for(plan))
-    usual, *_, longest = step.objective.batches.sections
-    assert usual.row_tokens <= 2 * next(steps_for(without)).objective.batches.sections[0].row_tokens
+    usual, *_, longest = step.objective.batches.buckets
+    assert usual.row_tokens <= 2 * next(steps_for(without)).objective.batches.buckets[0].row_tokens
     assert usual.row_tokens < 4 * len(pairs) <= longest.row_tokens
     assert_same_gradient(gradient_of(plan, step)[0], reference(plan)[1])
+
+
+class FakeTpu:
+    platform = "tpu"
+
+    def memory_stats(self):
+        return {"bytes_limit": 2**34}
 
 
 class FakeTpuStep:
@@ -180,10 +186,18 @@ def test_the_train_and_decode_steps_lower_for_tpu_slices(devices, reading):
     mesh, execution = AbstractMesh((devices,), (AXIS,), MESH.axis_types), Execution(dtype="bfloat16")
     step = next(steps_for(plan, mesh, "plain", "bfloat16"))
     assert AXIS in plan.learner.state_shapes(mesh)["mean"]["embedding"].sharding.spec
-    generator = Generator(plan.spec, Target(plan.spec.architecture, execution, mesh), 1024)
-    train, *others = (
+    runner = ChainRunner(plan.spec, CompileConfig(plan.spec.backbone, execution, mesh), FakeTpu())
+    train, _, encoder, _, decoder = (
         traced.lower(lowering_platforms=("tpu",)).as_text()
-        for traced in (step.trace(plan.learner.state_shapes(mesh)), *generator.trace_largest())
+        for traced in (step.trace(plan.learner.state_shapes(mesh)), *itertools.islice(runner.trace_all(), 4))
     )
     assert "reduce_scatter" in train
-    assert all(f"num_partitions = {devices}" in text and "bf16" in text for text in (train, *others))
+    assert all(f"num_partitions = {devices}" in text and "bf16" in text for text in (train, encoder, decoder))
+
+
+@pytest.mark.parametrize(("config", "paragraphs"), [("per_question", 3), ("once", 16)])
+def test_an_accelerator_predicts_in_four_shapes_that_hold_every_reading(config, paragraphs):
+    spec = tiny_plan(f"chain.reading={config}", f"chain.paragraphs={paragraphs}", "chain.paragraph_tokens=768").spec
+    sizes = ChainRunner(spec, CompileConfig(spec.backbone, Execution(), MESH), FakeTpu()).batch_sizes
+    assert sum(map(len, sizes.values())) == 4
+    assert all(any(shape.holds(needed) for shape in sizes) for needed in every_shape(spec.chain))

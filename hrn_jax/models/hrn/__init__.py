@@ -1,1 +1,1 @@
-"""HRN: Fusion-in-Decoder, its batches and loss, constrained decoding, and running the chain."""
+"""HRN's network side: its backbones, its batches and loss, and the two ways of deciding an answer."""

@@ -1,4 +1,4 @@
-"""The training corpus as tokens, prepared once, with the sizes that fix the step's shapes."""
+"""The training corpus as tokens, prepared once, with the lengths that decide the step's shapes."""
 
 import collections
 import dataclasses
@@ -20,8 +20,8 @@ from hrn_jax.text.tokenizer import TOKENS_VERSION
 _COUNTERS = ("shapes", "longest_sequences", "reading_tokens")
 
 
-class Example(NamedTuple):
-    """One training case."""
+class TrainingCase(NamedTuple):
+    """One case as tokens, with its gold questions."""
 
     fact: np.ndarray
     placeholders: tuple[int, ...]
@@ -29,8 +29,8 @@ class Example(NamedTuple):
 
 
 @dataclasses.dataclass
-class Sizes:
-    """What the examples need room for, and how much of them is read."""
+class Lengths:
+    """How long the examples are, and how much of them is read."""
 
     questions: list[int] = dataclasses.field(default_factory=list)  # Of each example.
     # These three count readings: by shape, by their longest decoder sequence, and by all their sequences together.
@@ -42,7 +42,7 @@ class Sizes:
     facts_cut: int = 0
     share_read: float = 0.0  # Summed over the examples.
 
-    def add(self, example: Example, reader: Reader) -> None:
+    def add(self, example: TrainingCase, reader: Reader) -> None:
         fact_tokens, read = len(example.fact), 0
         for prefix, questions in reader.divide(example.questions):
             sequences = [len(question.prompt) + len(question.answer) for question in questions]
@@ -90,24 +90,26 @@ class Examples:
             prompt_builder.answers.spellings,
         )
         self._records = prepare_records("tokens", key, lambda metadata: _tokenize(corpus, prompt_builder, metadata))
-        self.sizes = Sizes.from_json(self._records.metadata)
+        self.lengths = Lengths.from_json(self._records.metadata)
 
-    def __getitem__(self, index: int) -> Example:
+    def __getitem__(self, index: int) -> TrainingCase:
         fact, placeholders, questions = msgpack.unpackb(self._records[index], use_list=False)
-        return Example(np.frombuffer(fact, np.int32), placeholders, [Question(*question) for question in questions])
+        return TrainingCase(
+            np.frombuffer(fact, np.int32), placeholders, [Question(*question) for question in questions]
+        )
 
 
 def _tokenize(corpus: Corpus, prompt_builder: PromptBuilder, metadata: dict[str, Any]) -> Iterator[bytes]:
-    sizes, reader = Sizes(), make_reader(prompt_builder.chain, prompt_builder.tokenizer)
+    lengths, reader = Lengths(), make_reader(prompt_builder.chain, prompt_builder.tokenizer)
     for case in corpus:
         tokenized = tokenize_case(case, prompt_builder.tokenizer)
         if questions := prompt_builder.with_gold_answers(tokenized):
-            example = Example(tokenized.fact, tuple(tokenized.placeholders.values()), questions)
-            sizes.add(example, reader)
+            example = TrainingCase(tokenized.fact, tuple(tokenized.placeholders.values()), questions)
+            lengths.add(example, reader)
             yield msgpack.packb((example.fact.tobytes(), example.placeholders, questions))
-    if not sizes.questions:
+    if not lengths.questions:
         raise UserError(
             f"{corpus.source} has nothing to train on: no fact names a defendant who has a label that the chain asks "
             "for. `python -m hrn_jax.check` lists the names that are missing."
         )
-    metadata.update(sizes.to_json())
+    metadata.update(lengths.to_json())

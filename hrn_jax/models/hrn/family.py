@@ -1,12 +1,17 @@
-"""Settles an HRN's spec from the config and the training cases, and hands it to the gradient learner."""
+"""HRN behind the seam: its spec, as it is settled from the training cases and stored, and its learner."""
 
 import dataclasses
 import functools
+import io
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import jax
 import numpy as np
 
-from hrn_jax.cases.case import MAX_DEFENDANTS, OUTCOME_KINDS
+from hrn_jax.cases.case import KINDS, MAX_DEFENDANTS, OUTCOME_KINDS, Case
+from hrn_jax.cases.labels import Labels
 from hrn_jax.chain.answers import AnswerFormat, check_spelling, words_to_spell
 from hrn_jax.chain.grammar import answer_pieces, closing_tokens
 from hrn_jax.chain.questions import PromptBuilder
@@ -17,102 +22,160 @@ from hrn_jax.console import log
 from hrn_jax.datasets.corpus import Corpus
 from hrn_jax.datasets.splits import Splits
 from hrn_jax.errors import UserError
-from hrn_jax.hardware.devices import is_cpu
-from hrn_jax.models.decisions import find_candidates
-from hrn_jax.models.gradient import GradientLearner
-from hrn_jax.models.hrn.embedding_rows import DECAY, TrainedRows
+from hrn_jax.files import Path
+from hrn_jax.hardware.devices import memory_needed
+from hrn_jax.models.decisions import Candidates, find_candidates
+from hrn_jax.models.gradient import GradientLearner, Sampler
+from hrn_jax.models.hrn import init
+from hrn_jax.models.hrn.backbones import backbone_from_json
+from hrn_jax.models.hrn.config import HrnConfig
 from hrn_jax.models.hrn.examples import Examples
-from hrn_jax.models.hrn.generation import local_generator
-from hrn_jax.models.hrn.initializers import Initializer, find_initializer
-from hrn_jax.models.hrn.ngrams import fit_ngrams
-from hrn_jax.models.hrn.objective import candidate_objectives
-from hrn_jax.models.hrn.spec import HrnSpec
-from hrn_jax.models.linear.config import LinearConfig
-from hrn_jax.models.objective import ParamGroup
-from hrn_jax.models.sampler import Sampler
-from hrn_jax.storage.weight_files import HostParams
+from hrn_jax.models.hrn.loss import candidate_objectives
+from hrn_jax.models.hrn.predict import HrnModel, local_runner
+from hrn_jax.models.seam import Params
+from hrn_jax.text.tokenizer import Tokenizer
 
-load_spec = HrnSpec.load
+_TRAINED_ROWS_FILE = "embedding_rows.npy"
 
 
-def make_learner(config: Config, splits: Splits, dataset: str, resumed: HrnSpec | None) -> GradientLearner:
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class HrnSpec(HrnConfig):
+    """The config, with what `seam.ModelSpec` asks of every family. Work directories and exports store it alike."""
+
+    dataset: str
+    family = "hrn"
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        return tuple(kind for kind in KINDS if any(kind in task.answers for task in self.chain.tasks))
+
+    def bind(self, params: Params, precision: str) -> HrnModel:
+        return HrnModel(self, params, self.execution(precision, jax.local_devices()[0]))
+
+    def describe(self) -> dict[str, str]:
+        chain = self.chain
+        return {
+            "Tasks": ", ".join(task.name for task in chain.tasks),
+            "Reading": f"{chain.reading}, up to {chain.paragraphs} paragraphs of {chain.paragraph_tokens} tokens",
+            "Decision": chain.decision,
+        }
+
+    def files(self) -> dict[str, bytes]:
+        if self.trained_rows is None:
+            return self.tokenizer.files()
+        np.save(rows := io.BytesIO(), self.trained_rows)
+        return self.tokenizer.files() | {_TRAINED_ROWS_FILE: rows.getvalue()}
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "backbone": self.backbone.to_json(),
+            "chain": dataclasses.asdict(self.chain),
+            "answer_tokens": self.answer_tokens,
+            "candidates": {decision: candidates.to_json() for decision, candidates in self.candidates.items()},
+            "tokenizer": self.tokenizer.to_json(),
+        }
+
+
+def load_spec(saved: Mapping[str, Any], folder: Path) -> HrnSpec:
+    has_rows = _TRAINED_ROWS_FILE in saved["files"]
+    return HrnSpec(
+        backbone=backbone_from_json(saved["backbone"]),
+        chain=Chain.from_json(saved["chain"]),
+        tokenizer=Tokenizer.load(saved["tokenizer"], folder),
+        labels=Labels.from_json(saved["labels"]),
+        answer_tokens=saved["answer_tokens"],
+        candidates={decision: Candidates.from_json(one) for decision, one in saved["candidates"].items()},
+        trained_rows=np.load(io.BytesIO((folder / _TRAINED_ROWS_FILE).read_bytes())) if has_rows else None,
+        dataset=saved["dataset"],
+    )
+
+
+def make_learner(
+    config: Config,
+    splits: Splits,
+    dataset: str,
+    resumed: HrnSpec | None,
+    *,
+    source: init.Initializer | None = None,
+    more_answers: Sequence[Case] = (),
+) -> GradientLearner:
+    """`source` is a model trained here, to start from. The labels of `more_answers` can be given too."""
     chain = _chain_for(config.chain, splits.train.labels.kinds)
 
-    @functools.cache
-    def initializer() -> Initializer:
+    @functools.cache  # Called only for a new run, so that a run resumes without its source.
+    def initializer() -> init.Initializer:
+        if config.model.pretrained and not source:
+            return init.from_hugging_face(config.model.pretrained, config.model, chain.paragraph_tokens)
+        if config.model.encoder_layers:
+            raise UserError("model.encoder_layers is for a Hugging Face BERT. Leave it out, or set it to none.")
         words = words_to_spell(splits.train.labels, chain.tasks)
-        return find_initializer(config.model, splits.train, words, is_real=dataset != "synthetic")
+        return source or init.from_scratch(config.model.scratch, splits.train, words, is_real=dataset != "synthetic")
 
-    spec = resumed or _new_spec(config, chain, splits.train, dataset, initializer())
+    spec = resumed or _new_spec(config, chain, splits.train, more_answers, dataset, initializer())
     examples = Examples(splits.train, spec.prompt_builder)
-    log.info(examples.sizes.describe_reading())
-    by_case = spec.reader.shares_encodings
-    sampler = Sampler(examples.sizes.questions, config.train, by_case=by_case, seed=config.seed)
+    log.info(examples.lengths.describe_reading())
+    sampler = Sampler(examples.lengths.questions, config.train, by_case=spec.reader.shares_encodings, seed=config.seed)
 
-    def first_params() -> HostParams:
-        network = initializer().weights(spec, config.seed)
-        stored = spec.trained_rows.split(network) if spec.trained_rows else network
-        return stored | (fit_ngrams(spec.ngrams, splits.train) if spec.ngrams else {})
-
-    def validation_memory() -> int:
-        device = jax.local_devices()[0]
-        if is_cpu(device) or not (splits.valid or splits.test):
-            return 0
-        return local_generator(spec, spec.execution(config.model.precision, device)).most_memory()
+    def compile_validation() -> int:
+        runner = local_runner(spec, spec.execution(config.model.precision, jax.local_devices()[0]))
+        return max(memory_needed(traced.lower().compile()) for traced in runner.trace_all())
 
     return GradientLearner(
         spec=spec,
         settings=config.train,
         sampler=sampler,
         objectives=functools.partial(candidate_objectives, config, spec, examples, sampler),
-        group_of=_group_with_bert if spec.architecture.bert else _group_with_t5,
-        first_params=first_params,
-        validation_memory=validation_memory,
+        group_of=spec.param_group,
+        first_params=lambda: spec.stored_params(initializer().weights(spec, config.seed)),
+        compile_validation=compile_validation if splits.valid or splits.test else None,
     )
 
 
-def _new_spec(config: Config, chain: Chain, corpus: Corpus, dataset: str, initializer: Initializer) -> HrnSpec:
-    tokenizer, bert = initializer.tokenizer, initializer.architecture.bert
-    if bert and chain.paragraph_tokens > bert.max_length:
-        raise UserError(f"chain.paragraph_tokens must be at most {bert.max_length}, the positions that this BERT has.")
-    check_spelling(tokenizer, corpus.labels, chain.tasks, source=config.model.pretrained or "this run")
-    answers = AnswerFormat(tokenizer, corpus.labels)
-    architecture = dataclasses.replace(
-        initializer.architecture,
-        vocab_size=tokenizer.size,
+def _new_spec(
+    config: Config,
+    chain: Chain,
+    corpus: Corpus,
+    more_answers: Sequence[Case],
+    dataset: str,
+    initializer: init.Initializer,
+) -> HrnSpec:
+    tokenizer, backbone = initializer.tokenizer, initializer.backbone
+    labels = Labels.of(itertools.chain(corpus, more_answers)) if more_answers else corpus.labels
+    check_spelling(tokenizer, labels, chain.tasks, source=config.model.pretrained or "this run")
+    answers = AnswerFormat(tokenizer, labels)
+    # An encoding that serves all questions cannot single out a defendant, so the decoder is told where each is named.
+    pools_mentions = make_reader(chain, tokenizer).shares_encodings or backbone.always_pools_mentions
+    backbone = dataclasses.replace(
+        backbone,
         output_size=tokenizer.size if config.model.head == "full" else len(answer_pieces(answers)),
-        # The decoder is told where each defendant is named if one encoding serves all questions, and so marks nobody,
-        # or if it is a new one on BERT, which does not learn to find the mark.
-        pooled_tokens=MAX_DEFENDANTS if make_reader(chain, tokenizer).shares_encodings or bert else 0,
+        pooled_tokens=MAX_DEFENDANTS if pools_mentions else 0,
     )
+    lengths = Examples(corpus, PromptBuilder(chain, answers)).lengths
     # With this much to spare, the grammar never has to close an answer that is as long as a gold one.
     spare = max(closing_tokens(answers, task.answers) for task in chain.tasks)
-    kinds = {kind for task in chain.tasks if not task.per_case for kind in task.answers}
-    sizes = Examples(corpus, PromptBuilder(chain, answers)).sizes
-    by_probability = chain.decision == "probability"
     return HrnSpec(
-        architecture=architecture,
+        backbone=backbone,
         chain=chain,
         tokenizer=tokenizer,
-        labels=corpus.labels,
-        answer_tokens=sizes.longest_answer + spare,
-        candidates=find_candidates(corpus, kinds) if by_probability else {},
-        ngrams=LinearConfig.of(corpus, kinds) if by_probability and chain.ngram_weight else None,
-        trained_rows=_trained_rows(answers, sizes.used_ids),
+        labels=labels,
+        answer_tokens=lengths.longest_answer + spare,
+        candidates=find_candidates(itertools.chain(corpus, more_answers), chain.defendant_kinds),
+        trained_rows=_trained_rows(answers, lengths.used_ids),
         dataset=dataset,
     )
 
 
-def _trained_rows(answers: AnswerFormat, used_ids: set[int]) -> TrainedRows | None:
+def _trained_rows(answers: AnswerFormat, used_ids: set[int]) -> np.ndarray | None:
+    """None where the cases use most of the embedding anyway."""
     tokenizer = answers.tokenizer
-    special = {tokenizer.pad_id, tokenizer.unk_id, tokenizer.missing_label_id, *tokenizer.vocabulary.opening}
-    ids = np.union1d(answer_pieces(answers), [*special, *used_ids]).astype(np.int32)
-    return TrainedRows(ids) if len(ids) < tokenizer.size // 2 else None
+    special = {tokenizer.pad_id, tokenizer.decoder_start_id, tokenizer.unk_id, tokenizer.missing_label_id}
+    ids = np.union1d(answer_pieces(answers), [*special, *tokenizer.vocabulary.opening, *used_ids]).astype(np.int32)
+    return ids if len(ids) < tokenizer.size // 2 else None
 
 
 def _chain_for(chain: Chain, kinds: tuple[str, ...]) -> Chain:
     restricted = chain.restricted_to(kinds)
-    if not any(kind in OUTCOME_KINDS for task in restricted.tasks for kind in task.answers):
+    if not set(restricted.defendant_kinds) & set(OUTCOME_KINDS):
         raise UserError(
             f"No task answers articles, charges or a term that the cases have. They have {', '.join(kinds)}."
         )
@@ -121,14 +184,3 @@ def _chain_for(chain: Chain, kinds: tuple[str, ...]) -> Chain:
         log.info(f"The cases are labelled only with {', '.join(kinds)}. Dropped tasks: {', '.join(dropped)}.")
     log.info("Tasks: " + "; ".join(f"{task.name} ({', '.join(task.answers)})" for task in restricted.tasks))
     return restricted
-
-
-def _group_with_t5(name: str) -> ParamGroup:
-    is_table = name in ("embedding", DECAY, "head") or name.endswith("relative_bias.table")
-    return ParamGroup("embedding" if is_table else "general", decayed=not name.endswith("norm.scale"))
-
-
-def _group_with_bert(name: str) -> ParamGroup:
-    if name in ("embedding", DECAY) or name.startswith("encoder."):
-        return ParamGroup("encoder", decayed=not name.endswith(("bias", "scale")))
-    return _group_with_t5(name)

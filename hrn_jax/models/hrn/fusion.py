@@ -5,6 +5,7 @@ T decoder tokens, D width, N heads, H head size, V rows of the output head.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -12,42 +13,61 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
-from hrn_jax.models.seam import Params, ParamShapes
-from hrn_jax.nn import params as named
-from hrn_jax.nn.architecture import Architecture
 from hrn_jax.nn.attention import hide_padding
-from hrn_jax.nn.bert import BertEncoder
-from hrn_jax.nn.dropout import Dropout
+from hrn_jax.nn.dropout import Dropout, no_dropout
 from hrn_jax.nn.execution import Execution
 from hrn_jax.nn.params import project
-from hrn_jax.nn.t5 import Decoder, Encoder, KeysAndValues
+from hrn_jax.nn.t5 import Decoder, DecoderLayer, KeysAndValues, T5Config
 
 _IN_ENCODER, _ON_CROSS_VALUES, _IN_DECODER = range(3)  # Dropout sites.
+
+Caches = list[KeysAndValues]  # For each layer, [B, N, Q, T, H].
 
 
 class EncoderOutputs(NamedTuple):
     """All that the decoder needs of a reading. Its sequences share it."""
 
-    cross_kv: Any  # Keys [layers, B, N, S, H] and values [layers, B, N, H, S].
+    cross_kv: Any  # Keys [layers, B, N, S, H] and values [layers, B, N, H, S]. In prediction, a list by layer.
     padding: Array  # [B, S], a bias
     mentions: Array | None  # [B, pooled tokens, D], the mean encoding of each
 
 
-class FusionInDecoder(nnx.Module):
-    """T5's decoder on T5's encoder or BERT's. Both read one embedding."""
+class PackedTrees(NamedTuple):
+    """For each reading, decoder inputs that branch, end to end. A token sees only the tokens that lead to it."""
 
-    def __init__(self, architecture: Architecture, execution: Execution) -> None:
-        self.architecture, self.execution = architecture, execution
-        self.embedding = nnx.Param(jnp.zeros((architecture.vocab_size, architecture.d_encoder)))
-        self.encoder = (
-            BertEncoder(architecture.bert, execution) if architecture.bert else Encoder(architecture, execution)
-        )
-        self.decoder = Decoder(architecture, execution, architecture.d_encoder)
-        self.head = nnx.Param(jnp.zeros((architecture.output_size, architecture.d_model)))
-        if architecture.bert:
-            self.input_projection = nnx.Param(jnp.zeros((architecture.d_encoder, architecture.d_model)))
-        if architecture.pooled_tokens:
-            self.mention_projection = nnx.Param(jnp.zeros((architecture.d_encoder, architecture.d_model)))
+    tokens: Array  # [B, T], like the next three.
+    positions: Array
+    ends: Array  # Where in the row each token's descendants end.
+    subjects: Array
+    logit_positions: Array  # [B, A]: where in the row the next token's logits are wanted.
+
+
+class FusionInDecoder(nnx.Module):
+    """T5's decoder on any encoder. Both read one embedding."""
+
+    def __init__(
+        self,
+        encoder: Callable[[Array, Array, Dropout], Array],
+        decoder_config: T5Config,
+        execution: Execution,
+        *,
+        d_encoder: int,
+        vocab_size: int,
+        output_size: int,
+        pooled_tokens: int,
+        project_inputs: bool,
+    ) -> None:
+        """`project_inputs` is for an embedding that belongs to the encoder, and not to this decoder."""
+        self.execution, self.pooled_tokens, self.project_inputs = execution, pooled_tokens, project_inputs
+        self.first_pooled_id = vocab_size - pooled_tokens
+        self.embedding = nnx.Param(jnp.zeros((vocab_size, d_encoder)))
+        self.encoder = encoder
+        self.decoder = Decoder(decoder_config, execution, d_encoder)
+        self.head = nnx.Param(jnp.zeros((output_size, decoder_config.d_model)))
+        if project_inputs:
+            self.input_projection = nnx.Param(jnp.zeros((d_encoder, decoder_config.d_model)))
+        if pooled_tokens:
+            self.mention_projection = nnx.Param(jnp.zeros((d_encoder, decoder_config.d_model)))
 
     def encode(self, paragraphs: Array, lengths: Array, dropout: Dropout) -> EncoderOutputs:
         """Paragraphs [B, K, M] and their lengths [B, K], which may be 0."""
@@ -66,27 +86,34 @@ class FusionInDecoder(nnx.Module):
             mentions=self._pool_mentions(paragraphs, encodings.reshape(readings, count * size, -1)),
         )
 
-    def __call__(
+    def score(
         self, encoded: EncoderOutputs, decoder_input_ids: Array, segments: Array, subjects: Array, dropout: Dropout
     ) -> Array:
         """Teacher-forced logits [B, T, V] for a row of packed sequences; the other arguments are [B, T]."""
         x = self.embed_for_decoder(decoder_input_ids, subjects, encoded)
-        return self.logits(self.decoder(x, segments, encoded.cross_kv, encoded.padding, dropout.at(_IN_DECODER)))
+        x = self.decoder(x, segments, encoded.cross_kv, encoded.padding, dropout.at(_IN_DECODER))
+        return x @ self.head[...].T
+
+    def decoder_weights(self) -> list[DecoderLayer]:
+        return self.decoder.unstacked_layers()
+
+    def encode_for_decoding(self, paragraphs: Array, lengths: Array) -> EncoderOutputs:
+        encoded = self.encode(paragraphs, lengths, no_dropout())
+        return encoded._replace(cross_kv=[KeysAndValues(*pair) for pair in zip(*encoded.cross_kv, strict=True)])
+
+    def incremental_decoder(self, weights: list[DecoderLayer], encoded: EncoderOutputs) -> "IncrementalT5Decoder":
+        return IncrementalT5Decoder(self, weights, encoded)
 
     def embed_for_decoder(self, tokens: Array, subjects: Array, encoded: EncoderOutputs) -> Array:
         """Adds the mentions of the token itself if they were pooled, and otherwise those of its sequence's subject."""
         x = self.embedding[...][tokens]
-        if self.architecture.bert:
+        if self.project_inputs:
             x = project(x, self.input_projection)
         if encoded.mentions is None:
             return x
-        first = self.architecture.vocab_size - self.architecture.pooled_tokens
-        focus = (jnp.where(tokens >= first, tokens, subjects) - first)[..., None]
+        focus = (jnp.where(tokens >= self.first_pooled_id, tokens, subjects) - self.first_pooled_id)[..., None]
         mentions = jnp.where(focus >= 0, jnp.take_along_axis(encoded.mentions, jnp.maximum(focus, 0), axis=1), 0)
         return x + project(mentions.astype(self.execution.dtype), self.mention_projection)
-
-    def logits(self, x: Array) -> Array:
-        return x @ self.head[...].T
 
     def _encode_paragraphs(self, paragraphs: Array, lengths: Array, dropout: Dropout) -> Array:
         def encode(input_ids: Array, lengths: Array, dropout: Dropout) -> Array:  # [B, M] -> [B, M, D]
@@ -100,18 +127,64 @@ class FusionInDecoder(nnx.Module):
         return jax.vmap(encode)(*by_paragraph).swapaxes(0, 1)
 
     def _pool_mentions(self, paragraphs: Array, encodings: Array) -> Array | None:  # encodings: [B, S, D]
-        if not (pooled := self.architecture.pooled_tokens):
+        if not self.pooled_tokens:
             return None
         # Other tokens get a negative segment, which is dropped.
-        segments = jax.lax.collapse(paragraphs, 1) - (self.architecture.vocab_size - pooled)
-        add_up = jax.vmap(functools.partial(jax.ops.segment_sum, num_segments=pooled))
+        segments = jax.lax.collapse(paragraphs, 1) - self.first_pooled_id
+        add_up = jax.vmap(functools.partial(jax.ops.segment_sum, num_segments=self.pooled_tokens))
         totals = add_up(encodings.astype(jnp.float32), segments)
         return totals / jnp.maximum(add_up(jnp.ones_like(segments), segments), 1)[..., None]
 
 
-def param_shapes(architecture: Architecture) -> ParamShapes:
-    return named.param_shapes(FusionInDecoder, architecture, Execution())
+class IncrementalT5Decoder:
+    """The decoder in prediction. Slicing stacked layers copies them, so they come already apart."""
 
+    def __init__(self, network: FusionInDecoder, layers: list[DecoderLayer], encoded: EncoderOutputs) -> None:
+        self.network, self.decoder, self.encoded = network, network.decoder, encoded
+        self.layers = list(zip(layers, encoded.cross_kv, strict=True))  # Each with the keys and values of the fact.
+        self.dtype = network.execution.dtype
 
-def assemble(architecture: Architecture, execution: Execution, params: Params) -> FusionInDecoder:
-    return named.assemble(params, FusionInDecoder, architecture, execution)
+    def prefill(self, prompts: Array, subjects: Array, count: Array | int, length: int) -> Caches:
+        size, padding = prompts.shape[-1], self.encoded.padding
+        distances = (jnp.arange(size)[:, None] - jnp.arange(size))[None]
+
+        def add_sequence(sequence: Array, caches: Caches) -> Caches:
+            x = self.network.embed_for_decoder(prompts[:, sequence], subjects[:, sequence, None], self.encoded)
+            found = []
+            for layer, source in self.layers:
+                bias = self.decoder.bias_of(layer, distances, distances >= 0)
+                x, own, _ = layer(x, bias, source, padding, no_dropout(), self.dtype)
+                found.append(own)
+            return jax.tree.map(lambda cache, own: cache.at[:, :, sequence, :size].set(own), caches, found)
+
+        readings, heads, _, head_size = self.encoded.cross_kv[0].keys.shape
+        empty = jnp.zeros((readings, heads, prompts.shape[1], length, head_size), self.dtype)
+        caches = [KeysAndValues(empty, empty) for _ in self.layers]
+        return jax.lax.fori_loop(0, count, add_sequence, caches) if size else caches
+
+    def step(self, tokens: Array, positions: Array, subjects: Array, caches: Caches) -> tuple[Array, Caches, Array]:
+        x = self.network.embed_for_decoder(tokens, subjects, self.encoded)
+        distances = positions[..., None, None] - jnp.arange(caches[0].keys.shape[-2])  # [B, Q, 1, T]
+        updated, attention = [], jnp.zeros(())
+        for (layer, source), cache in zip(self.layers, caches, strict=True):
+            bias = self.decoder.bias_of(layer, distances, distances >= 0)
+            x, cache, weights = layer.step(x, positions, cache, bias, source, self.encoded.padding)
+            updated.append(cache)
+            attention += weights
+        return self.decoder.norm(x, "float32") @ self.network.head[...].T, updated, attention
+
+    def score_trees(self, trees: PackedTrees, pieces: Array) -> tuple[Array, Array]:
+        indices, padding = jnp.arange(trees.tokens.shape[1]), self.encoded.padding
+        is_ancestor = (indices <= indices[:, None]) & (indices[:, None] < trees.ends[:, None, :])  # [B, queries, keys]
+        distances = trees.positions[:, :, None] - trees.positions[:, None, :]
+        x, attention = self.network.embed_for_decoder(trees.tokens, trees.subjects, self.encoded), jnp.zeros(())
+        for layer, source in self.layers[:-1]:
+            bias = self.decoder.bias_of(layer, distances, is_ancestor)
+            x, _, weights = layer(x, bias, source, padding, no_dropout(), self.dtype)
+            attention += jnp.take_along_axis(weights, trees.logit_positions[..., None], axis=1)
+        last, source = self.layers[-1]
+        bias = self.decoder.bias_of(last, distances, is_ancestor)
+        x, weights = last.at_positions(x, trees.logit_positions, bias, source, padding, self.dtype)
+        head = self.network.head[...]
+        head = head[pieces] if len(head) > len(pieces) else head
+        return self.decoder.norm(x, "float32") @ head.T, attention + weights

@@ -1,87 +1,159 @@
-"""The compiled programs of prediction. Each device runs them on its own readings."""
+"""What greedy decoding and reranking share: compiled programs, encoded readings, and the questions that wait on them.
 
+Buffers are sized for ordinary questions. One that needs more is answered on its own, in buffers four, sixteen, ...
+times as large, so that no other pays for it.
+"""
+
+import dataclasses
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.sharding import AbstractMesh, Mesh
 
+from hrn_jax.cases.case import MAX_DEFENDANTS
 from hrn_jax.chain.grammar import Grammar
-from hrn_jax.hardware.sharding import BY_DEVICE, REPLICATED
-from hrn_jax.models.hrn.decoding import Decoded, IncrementalDecoder, Prompts, by_layer, decode, decoder_layers
-from hrn_jax.models.hrn.fusion import EncoderOutputs, FusionInDecoder, assemble
-from hrn_jax.models.hrn.trees import Trees, score_trees
+from hrn_jax.chain.questions import Question
+from hrn_jax.chain.readings import Reading
+from hrn_jax.chain.state import Answer, ChainState
+from hrn_jax.chain.tasks import Task
+from hrn_jax.hardware.devices import compiler_options
+from hrn_jax.hardware.sharding import BY_DEVICE, REPLICATED, sharded_shapes
+from hrn_jax.models.hrn.backbones import Backbone, Encoded, Network
+from hrn_jax.models.hrn.config import HrnConfig
 from hrn_jax.models.seam import Params
-from hrn_jax.nn.architecture import Architecture
-from hrn_jax.nn.dropout import no_dropout
 from hrn_jax.nn.execution import Execution
-from hrn_jax.nn.t5 import DecoderLayer
+
+USUAL_PROMPT_TOKENS, BUFFER_GROWTH = 32, 4
 
 
-class Target(NamedTuple):
+class CompileConfig(NamedTuple):
     """What a program is compiled for."""
 
-    architecture: Architecture
+    backbone: Backbone
     execution: Execution
     mesh: Mesh | AbstractMesh
 
-    def model(self, params: Params) -> FusionInDecoder:
-        return assemble(self.architecture, self.execution, params)
 
-    def on_each_device(self, function: Callable[..., Any], shared: Any, *by_reading: Any) -> Any:
-        in_specs = (REPLICATED, *[BY_DEVICE] * len(by_reading))
-        mapped = jax.shard_map(function, mesh=self.mesh, in_specs=in_specs, out_specs=BY_DEVICE, check_vma=False)
-        with jax.default_matmul_precision(self.execution.matmul_precision):
-            return mapped(shared, *by_reading)
-
-
-class Loaded(NamedTuple):
+class DeviceParams(NamedTuple):
     """What stays on each device from one batch to the next."""
 
     params: Params
-    layers: list[DecoderLayer]  # From `layers_step`.
+    decoder_weights: Any
     grammar: Grammar
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def layers_step(target: Target, params: Params) -> list[DecoderLayer]:
-    return decoder_layers(target.model(params))
+class Program:
+    """A jitted function of arrays that every device holds whole, and arrays that are split among them by reading."""
+
+    def __init__(self, function: Callable[..., Any], mesh: Mesh | AbstractMesh, out_spec: Any = BY_DEVICE) -> None:
+        self.mesh = mesh
+        out_shardings = jax.NamedSharding(mesh, out_spec)
+        self._jitted = jax.jit(function, out_shardings=out_shardings, compiler_options=compiler_options(mesh))
+
+    def __call__(self, whole: Any, *by_reading: Any) -> Any:
+        return self._jitted(whole, jax.device_put(by_reading, jax.NamedSharding(self.mesh, BY_DEVICE)))
+
+    def trace(self, whole: Any, *by_reading: Any) -> jax.stages.Traced:
+        """Needs only shapes. Compiling the result spares the first call from doing so."""
+        split = sharded_shapes(by_reading, self.mesh, BY_DEVICE)
+        return self._jitted.trace(sharded_shapes(whole, self.mesh, REPLICATED), split)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def encode_step(target: Target, params: Params, paragraphs: Array, lengths: Array) -> EncoderOutputs:
-    def encode(params: Params, paragraphs: Array, lengths: Array) -> EncoderOutputs:
-        return by_layer(target.model(params).encode(paragraphs, lengths, no_dropout()))
+@functools.cache  # Every validation binds new weights, and must find the programs of the one before.
+def on_each_device(function: Callable[..., Any], config: CompileConfig, **constants: Hashable) -> Program:
+    """Each device runs `function(network, device_params, *arrays, **constants)` on its own readings."""
 
-    return target.on_each_device(encode, params, paragraphs, lengths)
+    @jax.shard_map(mesh=config.mesh, in_specs=(REPLICATED, BY_DEVICE), out_specs=BY_DEVICE, check_vma=False)
+    def mapped(device_params: DeviceParams, arrays: tuple) -> Any:
+        network = config.backbone.network(device_params.params, config.execution)
+        with jax.default_matmul_precision(config.execution.matmul_precision):
+            return function(network, device_params, *arrays, **constants)
 
-
-@functools.partial(jax.jit, static_argnums=0)
-def select_step(target: Target, encoded: EncoderOutputs, row: Array) -> EncoderOutputs:
-    """A batch of one reading, with a copy for each device."""
-    copies = jax.tree.map(lambda array: array[jnp.full(target.mesh.size, row)], encoded)
-    return jax.lax.with_sharding_constraint(copies, jax.NamedSharding(target.mesh, BY_DEVICE))
+    return Program(mapped, config.mesh)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def decode_step(
-    target: Target, steps: int, answer_tokens: int, loaded: Loaded, encoded: EncoderOutputs, prompts: Prompts
-) -> Decoded:
-    def answer(loaded: Loaded, encoded: EncoderOutputs, prompts: Prompts) -> Decoded:
-        length = prompts.tokens.shape[-1] + steps
-        decoder = IncrementalDecoder(target.model(loaded.params), loaded.layers, encoded, prompts.subjects, length)
-        return decode(decoder, prompts, loaded.grammar, steps=steps, answer_tokens=answer_tokens)
-
-    return target.on_each_device(answer, loaded, encoded, prompts)
+def encode(network: Network, _: DeviceParams, paragraphs: Array, lengths: Array) -> Encoded:
+    return network.encode_for_decoding(paragraphs, lengths)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def score_step(target: Target, loaded: Loaded, encoded: EncoderOutputs, trees: Trees) -> tuple[Array, Array]:
-    def score(loaded: Loaded, encoded: EncoderOutputs, trees: Trees) -> tuple[Array, Array]:
-        pieces = jnp.asarray(loaded.grammar.pieces)
-        return score_trees(target.model(loaded.params), loaded.layers, encoded, trees, pieces)
+@functools.cache
+def decoder_weights_program(config: CompileConfig) -> Program:
+    def lay_out(params: Params, _: tuple) -> Any:
+        return config.backbone.network(params, config.execution).decoder_weights()
 
-    return target.on_each_device(score, loaded, encoded, trees)
+    return Program(lay_out, config.mesh, REPLICATED)
+
+
+@functools.cache
+def select_program(mesh: Mesh | AbstractMesh) -> Program:
+    """From a batch to one of its readings, with a copy for each device."""
+
+    def select(row: Array, arrays: tuple[Encoded]) -> Encoded:
+        return jax.tree.map(lambda array: array[jnp.full(mesh.size, row)], arrays[0])
+
+    return Program(select, mesh)
+
+
+class PendingQuestion(NamedTuple):
+    """A question, the case that waits for its answer, and the row of the batch that it is answered from."""
+
+    row: int
+    state: ChainState
+    question: Question
+
+
+@dataclasses.dataclass(frozen=True)
+class EncodedBatch:
+    """Readings on the devices. Rows past the last reading are padding."""
+
+    compile_config: CompileConfig
+    device_params: DeviceParams
+    readings: Sequence[Reading]
+    encoded: Encoded
+    explain: bool  # Whether attention is worth fetching.
+
+    @property
+    def size(self) -> int:
+        return self.encoded.padding.shape[0]
+
+    def only(self, row: int) -> "EncodedBatch":
+        mesh = self.compile_config.mesh
+        encoded = select_program(mesh)(jax.device_put(np.int32(row), jax.NamedSharding(mesh, REPLICATED)), self.encoded)
+        return dataclasses.replace(self, readings=self.readings[row : row + 1], encoded=encoded)
+
+    def answer(
+        self, row: int, fields: dict[str, Any], attention: np.ndarray | None, log_probs: Mapping[str, float] = {}
+    ) -> Answer:
+        """`attention` is over the row's padded paragraphs."""
+        reading, on_fact = self.readings[row], np.zeros(0)
+        if attention is not None:
+            is_real = np.asarray(self.encoded.padding)[row] == 0
+            on_fact = attention[is_real][reading.fact_mask()]
+        return Answer(fields, np.concatenate(reading.positions), on_fact, log_probs)
+
+
+class Answerer(Protocol):
+    """A decision rule's way of answering questions from encoded readings."""
+
+    def answer(self, batch: EncodedBatch, pending: Sequence[PendingQuestion]) -> None:
+        """Records each answer in its question's state."""
+
+    def trace(self, batch: EncodedBatch, alone: EncodedBatch) -> Iterator[jax.stages.Traced]:
+        """Every program that it can need for such a batch, and for one reading of it alone."""
+
+
+def longest_prompt(config: HrnConfig, tasks: Sequence[Task]) -> int:
+    """An upper bound on a decoder prompt's length, in tokens. Each label kind in it is as long as an answer at most."""
+    if not config.reader.shares_encodings:
+        return 0  # The prompt goes to the encoder.
+
+    def bound(task: Task) -> int:
+        names, separators = MAX_DEFENDANTS if task.per_case else 1, 2
+        return len(config.tokenizer.encode(task.prompt)) + names + separators + len(task.needs) * config.answer_tokens
+
+    return max(map(bound, tasks))

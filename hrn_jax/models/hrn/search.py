@@ -15,8 +15,8 @@ from hrn_jax.chain.answers import Tokens
 from hrn_jax.models.decisions import normalized
 
 TREE_TOKENS = 24  # That one pass adds to a question's prompt, unless a single spelling is longer.
-_MOST_PASSES = 3
-_WORTH_A_PASS, _WORTH_SCORING = 0.03, 0.002  # A fork's probability.
+_MAX_PASSES = 3
+_MIN_FOR_A_PASS, _MIN_TO_SCORE = 0.03, 0.002  # The probability of reaching a fork.
 
 
 class Tree(NamedTuple):
@@ -25,12 +25,12 @@ class Tree(NamedTuple):
     tokens: list[int]
     positions: list[int]
     ends: list[int]  # Where each token's descendants end.
-    asked: list[int]  # The tokens after which the model's next choice is wanted,
+    logit_positions: list[int]  # The tokens after which the model's next choice is wanted,
     weights: np.ndarray  # and how likely each is to be reached.
 
 
 class Trie:
-    """Some spellings, none of which begins another. Several candidates may share one."""
+    """The candidates' spellings. None is a prefix of another, but several candidates may have the same."""
 
     def __init__(self, spellings: Sequence[Tokens]) -> None:
         self.spellings = spellings
@@ -71,7 +71,7 @@ class Search:
         self._of_forks = np.bincount(trie.forks, self._of_branches)
         self._corrections = np.zeros(len(trie.tokens))  # The log of the model's share of a branch over the prior's.
         self._is_scored, self._passes = np.zeros(len(trie.paths), bool), 0
-        self._asked: list[int] = []
+        self._scoring: list[int] = []
 
     def probabilities(self) -> np.ndarray:
         return normalized(np.log(self.prior) + self.trie.to_candidates @ self._corrections)
@@ -79,22 +79,22 @@ class Search:
     def next_tree(self, prefix: Tokens) -> Tree | None:
         """What to score next, after `prefix`. None once that would change little."""
         reached = self._of_forks * np.exp(self.trie.to_forks @ self._corrections) * ~self._is_scored
-        if self._passes == _MOST_PASSES or reached.max(initial=0) < _WORTH_A_PASS:
+        if self._passes == _MAX_PASSES or reached.max(initial=0) < _MIN_FOR_A_PASS:
             return None
         nodes: set[Tokens] = set()
-        self._asked, self._passes = [], self._passes + 1
+        self._scoring, self._passes = [], self._passes + 1
         for fork in np.argsort(-reached, kind="stable")[:TREE_TOKENS].tolist():
             grown = nodes | self.trie.nodes[fork]
-            if self._asked and (len(grown) > TREE_TOKENS or reached[fork] < _WORTH_SCORING):
+            if self._scoring and (len(grown) > TREE_TOKENS or reached[fork] < _MIN_TO_SCORE):
                 break
             nodes = grown
-            self._asked.append(fork)
-        return _tree(prefix, sorted(nodes), [self.trie.paths[fork] for fork in self._asked], reached[self._asked])
+            self._scoring.append(fork)
+        return _tree(prefix, sorted(nodes), [self.trie.paths[fork] for fork in self._scoring], reached[self._scoring])
 
     def update(self, logits: np.ndarray) -> None:
-        """With the logits [asked, head] for the last tree. Each fork's branches share all of its probability."""
-        branches = np.concatenate([self.trie.branches[fork] for fork in self._asked])
-        forks = np.repeat(np.arange(len(logits)), [len(self.trie.branches[fork]) for fork in self._asked])
+        """With the logits [forks, head] at the last tree's `logit_positions`."""
+        branches = np.concatenate([self.trie.branches[fork] for fork in self._scoring])
+        forks = np.repeat(np.arange(len(logits)), [len(self.trie.branches[fork]) for fork in self._scoring])
         tokens = self.trie.tokens[branches]
         rows = np.minimum(np.searchsorted(self.head_tokens, tokens), len(self.head_tokens) - 1)
         said = self.head_tokens[rows] == tokens  # The model never says "missing", so that keeps its share.
@@ -103,21 +103,21 @@ class Search:
         np.logaddexp.at(totals, forks, scores)
         priors = self._of_branches[branches]
         self._corrections[branches] = scores - totals[forks] - np.log(priors / np.bincount(forks, priors)[forks])
-        self._is_scored[self._asked] = True
+        self._is_scored[self._scoring] = True
 
 
-def _tree(prefix: Tokens, nodes: list[Tokens], asked: list[Tokens], weights: np.ndarray) -> Tree:
+def _tree(prefix: Tokens, nodes: list[Tokens], forks: list[Tokens], weights: np.ndarray) -> Tree:
     size = len(prefix) + len(nodes)
-    places = {node: place for place, node in enumerate([(), *nodes], len(prefix) - 1)}
+    indices = {node: index for index, node in enumerate([(), *nodes], len(prefix) - 1)}
     ends = [*[size] * len(prefix), *range(len(prefix) + 1, size + 1)]
     for node in reversed(nodes):  # So that its own end is known by the time that it extends its parent's.
-        parent = places[node[:-1]]
-        ends[parent] = max(ends[parent], ends[places[node]])
+        parent = indices[node[:-1]]
+        ends[parent] = max(ends[parent], ends[indices[node]])
     return Tree(
         tokens=[*prefix, *(node[-1] for node in nodes)],
         positions=[*range(len(prefix)), *(len(prefix) - 1 + len(node) for node in nodes)],
         ends=ends,
-        asked=[places[path] for path in asked],
+        logit_positions=[indices[path] for path in forks],
         weights=weights,
     )
 
