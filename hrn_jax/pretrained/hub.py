@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import huggingface_hub
 from huggingface_hub import constants
-from huggingface_hub.errors import HfHubHTTPError, HFValidationError, RevisionNotFoundError
+from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalEntryNotFoundError, RevisionNotFoundError
 from huggingface_hub.utils import validate_repo_id
 
 from hrn_jax.errors import UserError
@@ -89,7 +89,7 @@ def _request(source: str, name: str, *, dry_run: bool = False) -> Path | None:
             return None
         reason = str(cause).strip().partition("\n")[0] or type(cause).__name__
         raise UserError(
-            f"Could not get {name} of {source} from {constants.ENDPOINT} ({reason}). {_remedy(name, cause)}"
+            f"Could not get {name} of {source} from {constants.ENDPOINT} ({reason}). {_remedy(error)}"
         ) from error
     return Path(found if isinstance(found, str) else found.local_path)
 
@@ -104,16 +104,19 @@ def _means_absent(error: BaseException) -> bool:
     return error.response.request.method == "HEAD" and error.response.status_code in (401, 403, 404)
 
 
-def _remedy(name: str, error: BaseException) -> str:
+def _remedy(error: Exception) -> str:
     if is_disk_full(error):
         return f"Free some space in {constants.HF_HUB_CACHE}, or set HF_HUB_CACHE to a folder on another disk."
-    remedy = (
-        "Try again, set HF_ENDPOINT to a mirror that you can reach, or set --config.model.pretrained to "
-        f"{_FOLDER}. A model that has been used here before loads with HF_HUB_OFFLINE=1."
+    hub_answered = not isinstance(error, LocalEntryNotFoundError)
+    if hub_answered and not constants.HF_HUB_DISABLE_XET:
+        return (
+            "Run the same command again. If you use a mirror, set HF_HUB_DISABLE_XET=1: otherwise large files come "
+            "from another host, whatever HF_ENDPOINT says."
+        )
+    return (
+        "Run the same command again, set HF_ENDPOINT to a mirror that you can reach, or give a folder that holds the "
+        "model's files. A model that has been used here before loads with HF_HUB_OFFLINE=1."
     )
-    if constants.HF_HUB_DISABLE_XET or name in CONFIG_FILES:
-        return remedy
-    return f"Large files come from another host (Xet), whatever HF_ENDPOINT says, unless HF_HUB_DISABLE_XET=1. {remedy}"
 
 
 def _why_missing(source: str, names: Sequence[str]) -> str:
@@ -121,7 +124,7 @@ def _why_missing(source: str, names: Sequence[str]) -> str:
     if not is_folder and constants.HF_HUB_OFFLINE:
         return (
             f"{source} is not, or not all, in {constants.HF_HUB_CACHE}, and HF_HUB_OFFLINE forbids a download. "
-            f"Unset it, or set --config.model.pretrained to {_FOLDER}."
+            "Unset it, or give a folder that holds the model's files."
         )
     if not is_folder and (names == CONFIG_FILES or not _has_file(source, CONFIG_FILES)):
         return (
@@ -136,7 +139,9 @@ def _why_missing(source: str, names: Sequence[str]) -> str:
             f"{source} has only pytorch_model.bin, which takes PyTorch to read. {remedy}, "
             f'with PyTorch installed:\n  python -c "{_CONVERSION}"'
         )
-    return f"{source} has no {wanted}. model.pretrained takes a hub name or {_FOLDER}."
+    if names in (CONFIG_FILES, VOCABULARY_FILES, WEIGHT_FILES):
+        return f"{source} has no {wanted}. model.pretrained takes a hub name or {_FOLDER}."
+    return f"{source} has no {wanted}. Check that it is the model you mean, and that all its files are there."
 
 
 def _converted_revision(source: str) -> str:

@@ -92,7 +92,7 @@ class Pretrained:
                     f"it has {vocabulary.size:,} pieces, and embeddings for only {self.config.vocab_size:,}"
                 )
             self._reader.check_vocabulary(vocabulary, self._theirs)
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise UserError(
                 f"{path} is damaged, or is not a tokenizer for this model ({error}). Use the model's own, if that is "
                 "T5's SentencePiece or BERT's WordPiece."

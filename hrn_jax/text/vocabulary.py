@@ -132,6 +132,8 @@ def load_vocabulary(saved: Mapping[str, Any], folder: Path) -> Vocabulary:
 def from_tokenizer_json(content: bytes, settings: Mapping[str, Any], start_id: int | None = None) -> TokenizerJson:
     """`settings` is tokenizer_config.json, which may rename the special tokens. A decoder starts from `start_id`."""
     description = json.loads(content)
+    if (kind := description["model"].get("type")) not in ("WordPiece", "Unigram", None):  # Old files name none.
+        raise ValueError(f"it is a {kind} tokenizer")
     ids = _piece_ids(description["model"]) | {token["content"]: token["id"] for token in description["added_tokens"]}
 
     def id_of(role: str, default: str) -> int:
@@ -139,7 +141,7 @@ def from_tokenizer_json(content: bytes, settings: Mapping[str, Any], start_id: i
             raise ValueError(f"the vocabulary has no {token}")
         return ids[token]
 
-    if "continuing_subword_prefix" in description["model"]:  # WordPiece. Old files do not name their model's type.
+    if "continuing_subword_prefix" in description["model"]:  # WordPiece.
         pad, unk, eos = id_of("pad_token", "[PAD]"), id_of("unk_token", "[UNK]"), id_of("sep_token", "[SEP]")
         opening = [id_of("cls_token", "[CLS]")]
     else:

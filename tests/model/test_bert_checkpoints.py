@@ -8,8 +8,7 @@ import safetensors.numpy
 from flax import serialization, traverse_util
 
 from hrn_jax.errors import UserError
-from hrn_jax.pretrained.bert import read_config, read_weights, read_wordpiece
-from hrn_jax.text.wordpiece import WordPiece, WordPieceConfig
+from hrn_jax.pretrained.loader import open_pretrained
 from tests.tiny_bert import PIECES, write_tiny_bert
 
 QUERY = "encoder.layer.1.attention.self.query.weight"
@@ -31,7 +30,7 @@ def edit_json(path, **entries):
 
 
 def test_a_prefix_old_norm_names_and_heads_change_nothing(folder):
-    expected = read_weights(str(folder))
+    expected = open_pretrained(str(folder)).read_weights()
 
     def as_published(tensors):
         renamed = {
@@ -42,27 +41,27 @@ def test_a_prefix_old_norm_names_and_heads_change_nothing(folder):
         return renamed | heads | {"bert.embeddings.position_ids": np.arange(512)[None]}
 
     edit_tensors(folder, as_published)
-    np.testing.assert_equal(read_weights(str(folder)), expected)
+    np.testing.assert_equal(open_pretrained(str(folder)).read_weights(), expected)
 
 
 def test_a_flax_checkpoint_gives_the_same_weights(folder):
-    expected, flax = read_weights(str(folder)), {}
+    expected, flax = open_pretrained(str(folder)).read_weights(), {}
     for name, tensor in safetensors.numpy.load_file(folder / "model.safetensors").items():
         suffix = "scale" if "Norm" in name else "embedding" if "_embeddings" in name else "kernel"
         flax[name.replace("weight", suffix)] = tensor.T if suffix == "kernel" else tensor
     (folder / "model.safetensors").unlink()
     tree = {"bert": traverse_util.unflatten_dict(flax, sep=".")}
     (folder / "flax_model.msgpack").write_bytes(serialization.msgpack_serialize(tree))
-    np.testing.assert_equal(read_weights(str(folder)), expected)
+    np.testing.assert_equal(open_pretrained(str(folder)).read_weights(), expected)
 
 
 def test_only_the_first_layers_can_be_kept(folder):
-    kept = read_weights(str(folder), layers=1)["encoder.layers.intermediate.kernel"]
+    kept = open_pretrained(str(folder), layers=1).read_weights()["encoder.layers.intermediate.kernel"]
     first = safetensors.numpy.load_file(folder / "model.safetensors")["encoder.layer.0.intermediate.dense.weight"]
     np.testing.assert_array_equal(kept, first.T[None])
-    assert read_config(str(folder), layers=1).num_hidden_layers == 1
+    assert open_pretrained(str(folder), layers=1).config.num_hidden_layers == 1
     with pytest.raises(UserError, match="has 2 layers"):
-        read_config(str(folder), layers=3)
+        open_pretrained(str(folder), layers=3)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +75,7 @@ def test_only_the_first_layers_can_be_kept(folder):
 def test_tensors_that_do_not_fit_are_named(folder, edit, message):
     edit_tensors(folder, edit)
     with pytest.raises(UserError, match=message):
-        read_weights(str(folder), layers=1)
+        open_pretrained(str(folder), layers=1).read_weights()
 
 
 @pytest.mark.parametrize(
@@ -86,53 +85,38 @@ def test_tensors_that_do_not_fit_are_named(folder, edit, message):
         {"position_embedding_type": "relative_key"},
         {"is_decoder": True},
         {"model_type": "roberta"},
+        {"model_type": None, "architectures": ["RobertaForMaskedLM"]},
+        {"model_type": None, "embedding_size": 8},
         {"attention_window": [16, 32], "model_type": "longformer"},
     ],
 )
 def test_a_config_that_would_be_computed_wrongly_is_refused(folder, entries):
     edit_json(folder / "config.json", **entries)
     with pytest.raises(UserError, match=next(iter(entries))):
-        read_config(str(folder))
-
-
-def test_literal_special_tokens_stay_text(folder):
-    edit_json(folder / "tokenizer_config.json", do_lower_case=True)
-    wordpiece = read_wordpiece(str(folder))
-    assert (wordpiece.pad_id, wordpiece.unk_id, wordpiece.cls_id, wordpiece.sep_id) == (0, 3, 4, 5)
-    pieces = [PIECES[token].removeprefix("##") for token in wordpiece.encode("盗[SEP]窃[CLS] [MASK][PAD][UNK]")]
-    assert pieces == list("盗[sep]窃[cls][mask][pad][unk]")
+        open_pretrained(str(folder))
 
 
 def test_case_follows_the_tokenizers_config_and_is_lowered_without_one(folder):
-    assert read_wordpiece(str(folder)).encode("A") == (PIECES.index("[UNK]"),)
+    assert open_pretrained(str(folder)).vocabulary.encode("A") == [PIECES.index("[UNK]")]
     (folder / "tokenizer_config.json").unlink()
-    assert read_wordpiece(str(folder)).encode("A") == (PIECES.index("a"),)
+    assert open_pretrained(str(folder)).vocabulary.encode("A") == [PIECES.index("a")]
 
 
 @pytest.mark.parametrize("name", ["tokenizer_config.json", "config.json"])
 def test_a_damaged_config_is_not_taken_for_the_defaults(folder, name):
     (folder / name).write_text('{"do_lower')
     with pytest.raises(UserError, match=f"/{name} is damaged"):
-        read_wordpiece(str(folder))
-
-
-def test_a_tokenizer_that_transformers_saved_has_the_same_vocabulary(folder):
-    import transformers
-
-    expected = read_wordpiece(str(folder))
-    transformers.BertTokenizer.from_pretrained(folder).save_pretrained(folder)
-    (folder / "vocab.txt").unlink()
-    assert read_wordpiece(str(folder)).fingerprint == expected.fingerprint
-
-
-@pytest.mark.parametrize(("start", "newline"), [("", "\n"), ("\ufeff", "\r\n")])
-def test_only_a_newline_ends_a_piece(start, newline):
-    vocab = start + newline.join(["[PAD]", "\u2028", "[UNK]", "[CLS]", "[SEP]", "盗"])
-    assert WordPiece(vocab.encode(), WordPieceConfig()).encode("盗窃") == (5, 2)
+        _ = open_pretrained(str(folder)).vocabulary
 
 
 @pytest.mark.parametrize(("pieces", "message"), [(PIECES[:5], r"no \[SEP\]"), ([*PIECES, "x"], "embeddings for only")])
 def test_a_vocabulary_that_does_not_fit_is_refused(folder, pieces, message):
     (folder / "vocab.txt").write_text("\n".join(pieces), encoding="utf-8")
     with pytest.raises(UserError, match=message):
-        read_wordpiece(str(folder))
+        _ = open_pretrained(str(folder)).vocabulary
+
+
+def test_the_config_may_have_its_first_name(folder):
+    expected = open_pretrained(str(folder)).config
+    (folder / "config.json").rename(folder / "bert_config.json")
+    assert open_pretrained(str(folder)).config == expected

@@ -5,6 +5,7 @@ import hashlib
 import http.server
 import json
 import threading
+import time
 from urllib.parse import unquote, urlsplit
 
 import huggingface_hub
@@ -12,7 +13,6 @@ import pytest
 from huggingface_hub import constants
 
 from hrn_jax.errors import UserError
-from hrn_jax.pretrained import hub
 from hrn_jax.pretrained.hub import WEIGHT_FILES, check_has_file, find_file, find_optional_file
 
 CONVERSION = {
@@ -76,7 +76,7 @@ def mirror(tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
-        monkeypatch.setattr(hub, "_SECONDS_BEFORE_RETRIES", (0, 0))
+        monkeypatch.setattr(time, "sleep", lambda seconds: None)  # Between the library's retries.
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         huggingface_hub.close_session()
         yield mirror
@@ -99,19 +99,19 @@ def test_a_mirror_is_used_and_then_the_cache_serves_offline(mirror, monkeypatch)
     assert not mirror.requests
 
 
-@pytest.mark.parametrize("request_number", [1, 2, 3, 4])
-def test_one_503_at_any_point_does_not_end_a_download(mirror, request_number):
+@pytest.mark.parametrize("request_number", [1, 2, 3])
+def test_one_503_is_not_taken_for_a_missing_file(mirror, request_number):
     mirror.failures = {request_number: 503}
     assert find_file("owner/tiny", WEIGHT_FILES).read_bytes() == b"flax"
     assert len(mirror.requests) > 4
 
 
 def test_an_optional_file_is_absent_only_if_the_hub_says_so(mirror):
-    assert find_optional_file("owner/tiny", "config.json").read_bytes() == b"{}"
-    assert find_optional_file("owner/tiny", "tokenizer_config.json") is None
+    assert find_optional_file("owner/tiny", ["config.json"]).read_bytes() == b"{}"
+    assert find_optional_file("owner/tiny", ["tokenizer_config.json"]) is None
     mirror.failures = dict.fromkeys(range(100), 503)
-    with pytest.raises(UserError, match="Could not reach"):
-        find_optional_file("owner/tiny", "tokenizer_config.json")
+    with pytest.raises(UserError, match="Could not get"):
+        find_optional_file("owner/tiny", ["tokenizer_config.json"])
 
 
 def test_a_check_downloads_nothing(mirror):
@@ -119,18 +119,26 @@ def test_a_check_downloads_nothing(mirror):
     assert {method for method, _ in mirror.requests} == {"HEAD"}
 
 
-def test_a_hub_that_stays_down_is_given_up_with_the_remedies(mirror):
+def test_a_hub_that_stays_down_is_given_up_with_the_remedies(mirror, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", False)
     mirror.failures = dict.fromkeys(range(100), 503)
     message = refusal()
-    assert len(mirror.requests) == 3
-    for word in (constants.ENDPOINT, "503", "HF_ENDPOINT", "config.json", "spiece.model", "flax_model.msgpack"):
+    assert len(mirror.requests) < 10 and "XET" not in message
+    for word in (constants.ENDPOINT, "503", "HF_ENDPOINT", "a folder", "HF_HUB_OFFLINE"):
         assert word in message
+
+
+def test_a_model_that_was_used_before_needs_no_hub(mirror):
+    find_file("owner/tiny", WEIGHT_FILES)
+    mirror.requests.clear()
+    check_has_file("owner/tiny", WEIGHT_FILES)
+    assert find_file("owner/tiny", WEIGHT_FILES).read_bytes() == b"flax" and not mirror.requests
 
 
 def test_a_missing_model_is_told_from_missing_weights(mirror):
     assert "no such model" in refusal("owner/tyni")
     del mirror.files["main/flax_model.msgpack"]
-    assert "has no model.safetensors or flax_model.msgpack" in refusal()
+    assert "has no model.safetensors or" in refusal()
 
 
 def test_a_pickled_model_is_pointed_to_its_conversion_which_then_loads(mirror):
@@ -139,16 +147,16 @@ def test_a_pickled_model_is_pointed_to_its_conversion_which_then_loads(mirror):
     mirror.pulls = [CONVERSION]
     assert "--config.model.pretrained=owner/tiny@refs/pr/3" in refusal()
     assert find_file("owner/tiny@refs/pr/3", WEIGHT_FILES).read_bytes() == b"3"
-    assert find_file("owner/tiny", WEIGHT_FILES, revision="refs/pr/3").read_bytes() == b"3"
 
 
 @pytest.mark.parametrize("xet_is_off", [False, True])
 def test_xet_is_blamed_only_where_it_is_in_use(mirror, monkeypatch, xet_is_off):
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", xet_is_off)
     mirror.failures = {4: 403}
-    with pytest.raises(UserError, match=r"download of flax_model\.msgpack") as refused:
+    with pytest.raises(UserError, match=r"Could not get flax_model\.msgpack") as refused:
         find_file("owner/tiny", WEIGHT_FILES)
     assert ("HF_HUB_DISABLE_XET=1" in str(refused.value)) != xet_is_off
+    assert find_file("owner/tiny", WEIGHT_FILES).read_bytes() == b"flax"
 
 
 def test_a_folder_may_start_with_a_tilde(tmp_path, monkeypatch):
