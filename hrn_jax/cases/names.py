@@ -5,6 +5,7 @@ a name decides whether it is whole: 王某1 is someone else, while 王某5000元
 """
 
 import functools
+import itertools
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -20,9 +21,10 @@ _TAG = re.compile(
     r"""
       0(?!\.\d)                                           # 李某1|0, since no number starts so
     | [1-9](?=(?:19|20)\d\d年)                            # 王某|1 2018年
-    | \d{1,2}(?!\d|[.:~*×-]\d|,\d{3}|[*×Xx]+[\d万元克]    # 王某|12, but not 1.5, 1,600, 8**元
+    | \d{1,2}(?!\d|[.:~*×-]\d|,\d{3}|[*×Xx?]+[\d万元克]   # 王某|12, but not 1.5, 1,600, 8**元
         |[万千百亿元块余克斤吨岁年月%]|多[万元克]|公[斤里]|[千毫]克|美元|小时|周岁)  # or 5万, 3公斤
-    | [A-Za-z](?![A-Za-z]|[粉股盘恤罪]|[\d×*]{4}(?![\d年元]))  # 王某|C, but not K粉 or a number plate
+    | [A-Za-z](?![A-Za-z]|[粉股盘恤罪]|[\d×*]{4}(?![\d年元]))  # 王某|C, but not K粉 or a number plate,
+      (?!\d{1,3}[A-Za-z]?[\u4e00-\u9fff]{0,3}?(?:[型枪纸]|手机|电脑|[轿汽货]车|驾驶?[证照]))  # or a model: M4仿真枪
     | (?!QQ|I[CDP]|LV|CT)[A-Z]{2}(?![A-Za-z\d]|[卡牌型机电手])    # 王某|AB, but not QQ or OPPO
     | [Xx]{2}                                             # 王|xx
     | 甲(?![基卡方]) | [乙丙](?![方醇酮]) | 丁(?!某)      # 王某|甲, but not 甲基苯丙胺
@@ -37,6 +39,7 @@ _MEASURE = re.compile(
       人(?![民身]) | 次(?!日) | 名(?![下义字叫为]) | 支(?![付持取配使]) | 部(?![分门]) | 包(?![庇括养])
     | 只(?![是好得能]) | 条(?!件) | 股(?![东权]) | 期(?!间) | 套(?![取现]) | 笔(?![录记]) | 点(?![燃火击了])
     | 个(?!人(?:[账帐所名信财消使的]|银行))               # 2个人 are two people, but 2个人账户 is 2's account
+    | (?<=0)[多来几]                                     # Only a round number is rough: 20多次, but 王某2|多次
     | 分钟 | [箱袋盒瓶粒颗片件辆台张份天日时号]
     """,
     re.VERBOSE,
@@ -66,6 +69,15 @@ _OTHER_ROLE = re.compile(
     rf"""
     ({_ROLE.pattern})[:：]?                   # 被害人|孙某
     (?:[\u4e00-\u9fff][某*＊×Xx]{{1,2}}\w?、)*$  # 证人吕某芳、|冯某
+    """,
+    re.VERBOSE,
+)
+# Nobody is their own relative, so the second 吕某 in 吕某藏在其父亲吕某家中 is someone else.
+_OWN_RELATIVE = re.compile(
+    r"""
+    (?: 的? | [^。；;\n某*×]* (?<!被害人) 其 )
+    (?: [父母]亲? | 儿?子 | 女儿? | 丈?夫 | 妻子?
+      | [堂表胞]?(?:[哥姐弟妹]{1,2}|兄) | [叔伯舅姑姨爷奶]{1,2}父? | [侄孙][子女] )
     """,
     re.VERBOSE,
 )
@@ -129,7 +141,14 @@ def find_mentions(fact: str, names: Sequence[str]) -> list[Mention]:
     for start, minus_length, _, defendant in sorted(candidates):
         if not mentions or start >= mentions[-1].end:
             mentions.append(Mention(start, start - minus_length, defendant))
-    return mentions
+    relatives = {
+        later
+        for earlier, later in itertools.pairwise(mentions)
+        if earlier.defendant == later.defendant
+        and _is_masked(names[later.defendant])
+        and _OWN_RELATIVE.fullmatch(plain, earlier.end, later.start)
+    }
+    return [mention for mention in mentions if mention not in relatives]
 
 
 def split_at_mentions(fact: str, names: Sequence[str]) -> SplitFact:
