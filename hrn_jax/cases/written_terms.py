@@ -8,12 +8,11 @@ from collections.abc import Sequence
 import cn2an
 
 from hrn_jax.cases.characters import folded
-from hrn_jax.cases.terms import Term
+from hrn_jax.cases.terms import HEAVIEST_FIRST, Term
 
-HEAVIEST_FIRST = ("death", "life", "imprisonment", "detention", "surveillance", "none")
 LONGEST_MONTHS = 1200  # Far above the law's 25 years; more is a date or a slip.
 
-_TIMED_KINDS = {"有期徒刑": "imprisonment", "徒刑": "imprisonment", "拘役": "detention", "管制": "surveillance"}
+_KINDS_BY_WORD = {"有期徒刑": "imprisonment", "徒刑": "imprisonment", "拘役": "detention", "管制": "surveillance"}
 _PLAIN_CHARACTERS = str.maketrans("壹贰叁肆伍陆柒捌玖拾两〇", "一二三四五六七八九十二零", " \t\r\n:")
 
 _DIGIT = "[一二三四五六七八九]"
@@ -24,12 +23,13 @@ _LENGTH = f"{_PART.pattern}(?:[零又]?{_PART.pattern}){{0,2}}"
 _KIND = "有期徒刑|徒刑|拘役|管制"
 _PENALTY = re.compile(
     rf"""
-      (?P<death>死刑|死缓) | (?P<life>无期(?:徒刑)?)
-    | (?P<none>免[予于除]?(?:刑事)?处[罚分]|无罪|不负刑事责任)
+      (?P<suspended_death>死缓|死刑(?=[^;。刑役制]*缓))            # 死刑，缓期二年执行
+    | (?P<death>死刑) | (?P<life>无期(?:徒刑)?)
+    | (?P<none>免[予于除]?(?:刑事)?处[罚分]) | (?P<acquittal>无罪|不负刑事责任) | (?P<no_principal_penalty>未判处主刑)
     | (?P<kind>{_KIND})(?:刑期)?为?(?P<length>{_LENGTH})          # 有期徒刑一年六个月
     | (?<![零又年刑期至到~.-])(?<!{_NUMERAL})
       (?P<length_first>{_LENGTH})的?(?P<kind_last>{_KIND})        # 三年有期徒刑
-    | (?P<no_length>徒刑|拘役|管制)(?!刀|的?(?:期[限间]|刑期[自从]))  # 有期徒刑, but not 管制期限自…
+    | (?P<no_length>徒刑|拘役|管制)(?!刀|的|期[限间]|刑期[自从])  # 有期徒刑, but not 管制期限自…
     """,
     re.VERBOSE,
 )
@@ -37,7 +37,7 @@ _MISSPELT_IMPRISONMENT = re.compile(rf"有期[徒徙陡途]?刑?(?={_NUMERAL})|�
 _DOUBLED = re.compile("(有期徒刑|有期|徒刑|拘役|管制|个月|[年个月])\\1+")
 _COMBINED = re.compile(
     r"""
-      (?:决定|合并|并罚)(?:,|应当?|并|合并|对其|实际)*执行    # 决定并执行, 并罚，应执行
+      (?:决定|合并|并罚)(?:,|应当?|并|合并|对?其|实际)*执行   # 决定并执行, 并罚，应执行
       (?![^,;。]*罚金[^刑役制]*$)(?:刑期)?为?                 # but not 决定执行罚金二万元
     | (?:决定(?:执行|判处)?|合并为|(?:[,;。]|应当?|实际|最终)执行)  # 余刑一年，执行有期徒刑四年
       (?=有期徒刑|无期|死刑|拘役|管制)
@@ -54,15 +54,15 @@ _VAGUE = re.compile(
     re.VERBOSE,
 )
 _LEFT_OVER = re.compile(f"[零又×xX*某?]|{_NUMERAL}|[,、]?[零又]?{_NUMBER}个?月(?!内|缓刑)|[至到~—–-]")
-_FINE_ALONE = re.compile("(?<!并)(?<!并处)(?:单处|判处|^处?|,|执行)(?:罚金|剥夺政治权利)")
+_SUPPLEMENTARY_ALONE = re.compile("(?<!并)(?<!并处)(?:单处|判处|^处?|,|执行)(?:罚金|剥夺政治权利)")
 _LOST_PENALTY = re.compile(
     r"""
-      缓刑 | 并处 | [年月],                                  # 三年，罚金一万元
+      缓[刑期] | 并处 | 终身 | [年月],                       # These go only with a principal penalty: 三年，罚金一万元
     | (?:[×xX*?□…]|(?:^|判处)某+)[,;、]?(?:判?处)?(?:罚金|剥夺)  # ××，罚金六千元
     """,
     re.VERBOSE,
 )
-_ASIDE = re.compile(r"\([^()]*(?:刑期|期限|考验期|缴纳|折抵)[^()]*(?:\)|$)")  # It may be cut off.
+_ASIDE = re.compile(r"\([^()]*(?:刑期|期限|起止|考验期|缴纳|折抵)[^()]*(?:\)|$)")  # It may be cut off.
 
 
 @functools.lru_cache(maxsize=1 << 16)
@@ -75,9 +75,9 @@ def read_term(text: str) -> Term | None:
     if _VAGUE.search(final):
         return None
     terms = [_term(found) for found in _PENALTY.finditer(final)]
-    if not terms:
-        return Term("none", 0) if _FINE_ALONE.search(final) and not _LOST_PENALTY.search(final) else None
-    return None if None in terms else combined_term([term for term in terms if term])
+    if _SUPPLEMENTARY_ALONE.search(final) and not _LOST_PENALTY.search(final):  # Any principal penalty outweighs it.
+        terms.append(Term.untimed("deprivation_of_rights" if "剥夺政治权利" in final else "fine"))
+    return None if not terms or None in terms else combined_term([term for term in terms if term])
 
 
 def _tidy(text: str) -> str:
@@ -100,14 +100,12 @@ def combined_term(terms: Sequence[Term]) -> Term | None:
 
 
 def _term(found: re.Match[str]) -> Term | None:
-    if found["death"] or found["life"]:
-        return Term("death" if found["death"] else "life", None)
-    if found["none"]:
-        return Term("none", 0)
+    if found.lastgroup in HEAVIEST_FIRST:  # The groups of the untimed kinds are named after them.
+        return Term.untimed(found.lastgroup)
     if found["no_length"] or (found["length"] and _LEFT_OVER.match(found.string, found.end())):
         return None
     months = _months(found["length"] or found["length_first"])
-    return Term(_TIMED_KINDS[found["kind"] or found["kind_last"]], months) if 0 < months <= LONGEST_MONTHS else None
+    return Term(_KINDS_BY_WORD[found["kind"] or found["kind_last"]], months) if 0 < months <= LONGEST_MONTHS else None
 
 
 def _months(length: str) -> int:

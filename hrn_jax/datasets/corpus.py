@@ -20,7 +20,7 @@ from hrn_jax.formats.serial import case_from_json, case_to_json
 from hrn_jax.formats.sheets import TABLE_TYPES
 from hrn_jax.text.normalizing import normalize_case
 
-READER_VERSION = 3  # Raise it whenever the same file would give other cases or another summary.
+READER_VERSION = 4  # Raise it whenever the same file would give other cases or another summary.
 _FINGERPRINT_VERSION = 1  # Never raise it: stored runs know their data by these fingerprints.
 
 

@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 
 from hrn_jax.cases.case import CIRCUMSTANCES
 from hrn_jax.cases.characters import simplified
-from hrn_jax.cases.terms import Term
+from hrn_jax.cases.terms import HEAVIEST_FIRST, TIMED_KINDS, Term
 from hrn_jax.cases.written_articles import read_article, split_articles
 from hrn_jax.cases.written_charges import read_charge_names
-from hrn_jax.cases.written_terms import HEAVIEST_FIRST, LONGEST_MONTHS, combined_term
+from hrn_jax.cases.written_terms import LONGEST_MONTHS, combined_term
 from hrn_jax.errors import UserError
 from hrn_jax.formats.entries import Note, Problem
 
@@ -106,8 +106,8 @@ def read_exact_term(value: dict[str, Any]) -> Term:
     kind = _plain(value.get("kind"), "a term's kind").lower()
     if kind not in HEAVIEST_FIRST:
         raise UserError(f"{shown(kind)} is not a kind of term. Use one of {', '.join(HEAVIEST_FIRST)}")
-    if kind in ("death", "life", "none"):
-        return Term(kind, 0 if kind == "none" else None)
+    if kind not in TIMED_KINDS:
+        return Term.untimed(kind)
     if not (months := _months(value.get("months"), "months")):
         raise UserError(f'a term of {kind} needs "months" above 0')
     return Term(kind, months)
@@ -117,12 +117,18 @@ def read_penalty(value: Any) -> Term | None:
     """Reads CAIL2024's and CMDL's object of months and flags. One with none of their keys is unlabelled."""
     penalty = as_object({} if value in (None, "") else value, "a penalty")
     flags = {"death_penalty": "death", "life_imprisonment": "life"}
-    lengths = ("imprisonment", "detention", "surveillance")
-    if all(penalty.get(key) is None for key in (*flags, *lengths, "fine")):
+    if all(penalty.get(key) is None for key in (*flags, *TIMED_KINDS, "fine")):
         return None
     terms = [Term(kind, None) for key, kind in flags.items() if _flag(penalty.get(key), key)]
-    terms = terms or [Term(kind, months) for kind in lengths if (months := _months(penalty.get(kind), kind))]
-    return combined_term([*terms, Term("none", 0)])
+    terms = terms or [Term(kind, months) for kind in TIMED_KINDS if (months := _months(penalty.get(kind), kind))]
+    return combined_term(terms) if terms else Term.untimed(_kind_without_months(penalty))
+
+
+def _kind_without_months(penalty: dict[str, Any]) -> str:
+    if penalty.get("fine") is None:
+        return "no_principal_penalty"
+    has_amount = re.search("[1-9]|true", str(penalty["fine"]).lower())
+    return "fine" if has_amount or _flag(penalty.get("fine_without_amount"), "fine_without_amount") else "none"
 
 
 def _plain(value: Any, what: str) -> str:

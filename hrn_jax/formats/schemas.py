@@ -131,9 +131,14 @@ def _cail2018_case(record: Record, case_id: str | int, notes: list[Note]) -> Cas
     judgment = Judgment(
         articles=fields.read_articles(meta.get("relevant_articles"), notes),
         charges=fields.read_charges(meta.get("accusation"), notes),
-        term=fields.read_penalty(meta.get("term_of_imprisonment")),
+        term=_cail2018_term(meta),
     )
     return Case(case_id, valid_fact(record["fact"], names.all), judged_together(names.all, judgment, notes))
+
+
+def _cail2018_term(meta: Record) -> Term | None:
+    penalty = meta.get("term_of_imprisonment")
+    return fields.read_penalty(penalty) and fields.read_penalty({"fine": meta.get("punish_of_money"), **penalty})
 
 
 def judged_together(names: tuple[str, ...], judgment: Judgment, notes: list[Note]) -> tuple[Defendant, ...]:
@@ -174,7 +179,7 @@ def _cmdl_defendant(name: str, outcome: Record, notes: list[Note]) -> Defendant:
     finals = finals or list(filter(None, [_penalty(outcome)]))
     parts = list(filter(None, map(_penalty, counts)))
     # A final penalty of all zeros beside a real one only fills the schema.
-    terms = [term for term in finals if term.kind != "none"][-1:] or parts or finals
+    terms = [term for term in finals if term.months != 0][-1:] or parts or finals
     notes += misspelt_keys(counts, "article", *([] if charges else ["accusation"]), *([] if terms else ["penalty"]))
     term = combined_term(terms) if terms else None
     unreadable = "，".join(part.text for part in terms) if terms and term is None else None

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from hrn_jax.cases.case import Case, Defendant, Judgment
-from hrn_jax.cases.terms import Term
+from hrn_jax.cases.terms import HEAVIEST_FIRST, Term
 from hrn_jax.cases.written_terms import read_term
 from hrn_jax.errors import UserError
 from hrn_jax.files import PathLike
@@ -23,11 +23,8 @@ Cells = dict[str, str]  # One row, by field.
 _TOTALS = ("合计", "总计", "小计", "total")
 _ENGLISH_TERMS = {
     "life imprisonment": "无期徒刑",
-    "life": "无期徒刑",
-    "death": "死刑",
-    "imprisonment": "有期徒刑",
-    "detention": "拘役",
-    "surveillance": "管制",
+    **{kind: Term.untimed(kind).text for kind in HEAVIEST_FIRST},
+    "suspended death": "死缓",
     "years": "年",
     "year": "年",
     "months": "个月",
@@ -164,12 +161,14 @@ def _term(row: Cells, notes: list[Note]) -> tuple[Term | None, str | None]:
         advice = "Head the column 刑期（月）, or name it with --columns=months=HEADER or years=HEADER"
         notes.append(Note(Problem.ODD_LABEL, f"the term {words} has no unit. {advice}"))
         return None, None
+    if kind and length in ("", "0个月") and not words and (term := read_term(kind)):  # 刑种 alone says it all: 罚金.
+        return term, kind
     if length and words in ("有期徒刑", "拘役", "管制"):
         kind, words = words, length
     elif not words or _is_number(words):
         words = length
     if words == "0个月" and not kind:
-        words = "免予刑事处罚"
+        words = Term.untimed("no_principal_penalty").text
     for text in (words, (kind or "有期徒刑") + words):
         if term := read_term(text):
             return term, text

@@ -3,8 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from hrn_jax.cases.terms import Term
+from hrn_jax.cases.terms import HEAVIEST_FIRST, TIMED_KINDS, Term
 from hrn_jax.cases.written_terms import read_term
+from hrn_jax.formats.fields import read_penalty
+from hrn_jax.formats.readers import read_cases
+from hrn_jax.formats.serial import write_cases
 
 TABLES = [(Path(__file__).parent / "samples" / name).read_text("utf-8") for name in ("terms.tsv", "failing/terms.tsv")]
 ROWS = [row for table in TABLES for row in csv.DictReader(table.splitlines(), delimiter="\t")]
@@ -49,10 +52,18 @@ def test_the_model_labelled_table(row):
         ("有期徒刑一年；有期徒刑二年，决定合并执行有期徒刑二年六个月", "imprisonment", 30),
         ("有期徒刑一年（刑期自今日起，与前罪并罚，决定执行有期徒刑三年", "imprisonment", 36),
         ("管制一年，管制期限自执行之日起计算", "surveillance", 12),
-        ("被告人王某犯盗窃罪，单处罚金一千元", "none", 0),
-        ("死缓", "death", None),
+        ("被告人王某犯盗窃罪，单处罚金一千元", "fine", 0),
+        ("死缓", "suspended_death", None),
         ("免除处罚", "none", 0),
-        ("判处罚金人民币一万元", "none", 0),
+        ("判处罚金人民币一万元", "fine", 0),
+        ("免予刑事处罚；犯赌博罪，判处罚金一万元", "fine", 0),
+        ("判处剥夺政治权利二年", "deprivation_of_rights", 0),
+        ("宣告无罪", "acquittal", 0),
+        ("死刑，剥夺政治权利终身，缓期两年执行", "suspended_death", None),
+        ("死刑（缓期二年执行）", "suspended_death", None),
+        ("死刑；有期徒刑三年，缓刑四年", "death", None),
+        ("死刑，缓期二年执行；死刑，决定执行死刑", "death", None),
+        ("拘役三个月，拘役的起算日另行通知", "detention", 3),
     ],
 )
 def test_other_spellings(text, kind, months):
@@ -65,7 +76,7 @@ def test_other_spellings(text, kind, months):
         *("有期徒刑三至五年", "有期徒刑3-5年", "三至五年有期徒刑", "有期徒刑十年以上", "不满三年有期徒刑"),
         *("无期徒刑或者死刑", "有期徒刑一年六", "有期徒刑一二年", "有期徒刑一年×个月", "有期徒刑2019年"),
         *("有期徒刑，并处罚金五千元", "并处罚金五千元", "三年，罚金一万元", "缓刑一年", "36"),
-        *("判处**，罚金五千元", "无期以上", "有期徒刑十年至无期徒刑", "拘役二十天以上"),
+        *("判处**，罚金五千元", "剥夺政治权利终身", "无期以上", "有期徒刑十年至无期徒刑", "拘役二十天以上"),
         *("有期徒刑三年，有期徒刑二年", "有期徒刑二年，决定执行"),
     ],
 )
@@ -79,3 +90,29 @@ def test_every_length_reads_back_from_its_own_text_and_from_digits(kind):
     for months in range(1, 301):
         assert read_term(Term(kind, months).text + "，缓刑一年，并处罚金二千元") == Term(kind, months)
         assert read_term(f"{word}{months}个月") == Term(kind, months)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in HEAVIEST_FIRST if kind not in TIMED_KINDS])
+def test_an_untimed_kind_reads_back_from_its_words_its_name_and_json(kind, tmp_path):
+    term = Term.untimed(kind)
+    (tmp_path / "a.csv").write_text(
+        f"fact,defendant,term\n王某与李某,王某,{term.text}\n,李某,{kind.upper()}\n", "utf-8"
+    )
+    write_cases(tmp_path / "a.jsonl", read_cases(tmp_path / "a.csv"))
+    [case] = read_cases(tmp_path / "a.jsonl")
+    assert [one.judgment.term for one in case.defendants] == [term, None if kind == "none" else term]
+    assert term.coarse.kind in ("death", "life", "none")
+    assert term.coarse.term_class == term.term_class
+
+
+@pytest.mark.parametrize(
+    ("rest", "kind"),
+    [
+        ({"fine": 500}, "fine"),
+        ({"fine": 0, "fine_without_amount": True}, "fine"),
+        ({"fine": 0}, "none"),
+        ({}, "no_principal_penalty"),
+    ],
+)
+def test_a_penalty_of_no_months_is_an_exemption_only_if_the_file_rules_out_a_fine(rest, kind):
+    assert read_penalty({"imprisonment": 0} | rest) == Term(kind, 0)
