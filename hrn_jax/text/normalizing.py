@@ -75,6 +75,11 @@ class NormalizedText:
         starts, ends = self._original_bounds
         return int(starts[start]), int(ends[end - 1] if end > start else starts[start])
 
+    def gaps(self) -> list[int]:
+        """The positions in `text` at which something was taken out, such as a space or a wrapped line's break."""
+        starts, ends = self._original_bounds
+        return (np.flatnonzero(starts[1:-1] > ends[:-2]) + 1).tolist()
+
     @functools.cached_property
     def _original_bounds(self) -> tuple[np.ndarray, np.ndarray]:
         starts = np.arange(len(self.original) + 1)  # One more, for an empty span at the very end.

@@ -110,3 +110,7 @@ def test_a_model_that_learned_both_widths_reads_a_clean_fact_as_it_is():
 
     assert read("1．王某抽头5％，卖Ａ牌烟(假)，得\n款 300 元。") == "1．王某抽头5％，卖Ａ牌烟(假)，得款300元。"
     assert read("王某抽头,得款300元。") == read("王某抽头，得款３００元。") == "王某抽头，得款300元。"
+
+
+def test_gaps_are_where_something_was_taken_out():
+    assert normalize(" 王某 盗\n窃&amp;逃离。 ").gaps() == [2, 3]
