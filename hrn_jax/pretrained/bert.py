@@ -71,27 +71,3 @@ def _one_window(theirs: Any) -> int:
             f"its attention_window is {theirs.attention_window}, and only one even window for all layers is supported"
         )
     return window
-
-
-def _open(source: str, layers: int | None) -> Any:
-    from hrn_jax.pretrained.loader import Pretrained
-
-    return Pretrained(source, layers)
-
-
-def read_config(source: str, layers: int | None = None) -> BertConfig:
-    return _open(source, layers).config
-
-
-def read_weights(source: str, layers: int | None = None) -> HostParams:
-    return _open(source, layers).read_weights()
-
-
-def read_wordpiece(source: str) -> Any:
-    import json
-
-    from hrn_jax.pretrained.hub import find_file
-    from hrn_jax.text.wordpiece import WordPiece, WordPieceConfig
-
-    lowers = json.loads(_open(source, None).vocabulary.content)["normalizer"]["lowercase"]
-    return WordPiece(find_file(source, ["vocab.txt"]).read_bytes(), WordPieceConfig(do_lower_case=lowers))

@@ -76,25 +76,3 @@ def _name_in_block(block: str, part: str) -> str:
         return "layer_norm"
     kernel = "wo" if (block, part) == ("feed_forward", "output") else _KERNELS[part]
     return f"{_BLOCKS[block]}.{kernel}"
-
-
-def _open(source: str) -> Any:
-    from hrn_jax.pretrained.loader import Pretrained
-
-    return Pretrained(source, None)
-
-
-def read_model_type(source: str) -> str:
-    return "t5" if isinstance(_open(source).config, T5Config) else "bert"
-
-
-def read_architecture(source: str) -> T5Config:
-    return _open(source).config
-
-
-def read_spiece(source: str) -> Vocabulary:
-    return _open(source).vocabulary
-
-
-def read_weights(source: str) -> HostParams:
-    return _open(source).read_weights()

@@ -1,13 +1,13 @@
 """A vocabulary of pieces, plus the control tokens and defendants' placeholders that no text can produce."""
 
 import string
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 
 from hrn_jax.cases.case import MAX_DEFENDANTS
-from hrn_jax.cases.names import Mention, SplitFact
+from hrn_jax.cases.names import SplitFact
 from hrn_jax.files import Path, fingerprint
 from hrn_jax.text.vocabulary import Vocabulary, load_vocabulary
 
@@ -32,7 +32,6 @@ class Tokenizer:
         )
         self.size = self.first_placeholder + MAX_DEFENDANTS
         self.asked_id = self.size - 1  # The last placeholder also stands for the defendant who is asked about.
-        self.mark_id = self.asked_id
         self.fingerprint = fingerprint(vocabulary.fingerprint, self.first_added)
 
     def encode(self, text: str) -> tuple[int, ...]:
@@ -63,30 +62,3 @@ class Tokenizer:
     def load(cls, saved: Mapping[str, Any], folder: Path) -> Self:
         """From its `to_json()` and the folder that holds its `files()`."""
         return cls(load_vocabulary(saved, folder), saved["first_added"])
-
-    def encode_fact(self, fact: str, mentions: Sequence[Mention], placeholders: dict[int, int]) -> np.ndarray:
-        """The fact's tokens, with each mention replaced by the placeholder of its defendant."""
-        tokens: list[int] = []
-        for start, end, mention in stretches_between(fact, mentions):
-            tokens += self.vocabulary.encode(fact[start:end])
-            if mention:
-                tokens.append(placeholders[mention.defendant])
-        return np.array(tokens, np.int32)
-
-    def token_starts(self, fact: str, mentions: Sequence[Mention]) -> np.ndarray:
-        """The character at which each token of `encode_fact` starts."""
-        starts: list[int] = []
-        for start, end, mention in stretches_between(fact, mentions):
-            starts += [start + offset for offset in self.vocabulary.starts(fact[start:end])]
-            if mention:
-                starts.append(mention.start)
-        return np.array(starts)
-
-
-def stretches_between(fact: str, mentions: Sequence[Mention]) -> Iterator[tuple[int, int, Mention | None]]:
-    """The start and end of each stretch of text, with the mention that follows it."""
-    start = 0
-    for mention in mentions:
-        yield start, mention.start, mention
-        start = mention.end
-    yield start, len(fact), None

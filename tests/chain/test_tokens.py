@@ -18,8 +18,9 @@ from hrn_jax.chain.tasks import HRN_TASKS, Chain
 from hrn_jax.datasets.synthetic import synthetic_cases
 from hrn_jax.errors import UserError
 from hrn_jax.formats.readers import make_case, read_cases
-from hrn_jax.text.spiece import SentencePiece, train_spiece
+from hrn_jax.text.spiece import train_spiece
 from hrn_jax.text.tokenizer import Tokenizer
+from hrn_jax.text.vocabulary import SentencePiece
 from tests.runs import SAMPLES
 
 CASES = list(read_cases(SAMPLES / "multiljp.jsonl"))
@@ -103,7 +104,7 @@ def test_a_tokenizer_without_chinese_is_refused_by_name():
 
 def test_each_token_is_traced_to_its_character():
     case = tokenize_case(make_case("😀被告人王某，盗窃罪", ["王某"]), TOKENIZER)
-    starts = TOKENIZER.token_starts(case.case.fact, case.mentions)
+    starts = TOKENIZER.fact_starts(case.split)
     assert len(starts) == len(case.fact)
     assert (starts[case.fact == TOKENIZER.first_placeholder].tolist(), starts[-1]) == ([4], 7)
 
@@ -143,14 +144,14 @@ def test_the_defendant_asked_about_has_one_fixed_token_in_fact_and_prompt(marked
     for question, reading in zip(questions, readings, strict=True):
         for before, after in ((case.fact, reading.fact), (np.array(question.prompt), np.array(reading.prefix))):
             is_marked = (before == question.subject) & marked
-            np.testing.assert_array_equal(after, np.where(is_marked, TOKENIZER.mark_id, before))
-    assert (TOKENIZER.mark_id in readings[-1].fact) == marked
+            np.testing.assert_array_equal(after, np.where(is_marked, TOKENIZER.asked_id, before))
+    assert (TOKENIZER.asked_id in readings[-1].fact) == marked
 
 
 def test_marking_keeps_the_last_of_the_most_defendants_apart():
     fact = np.arange(TOKENIZER.first_placeholder, TOKENIZER.size)
     (reading,) = make_reader(Chain(), TOKENIZER).read(fact, fact, [Question(1, fact[3], ())])
-    assert (reading.fact[3], len(set(reading.fact))) == (TOKENIZER.mark_id, len(fact))
+    assert (reading.fact[3], len(set(reading.fact))) == (TOKENIZER.asked_id, len(fact))
 
 
 def test_a_tokenizer_made_from_real_cases_holds_nobodys_name():
