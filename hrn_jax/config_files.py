@@ -1,52 +1,65 @@
-"""Builds a config from a file and the command line.
+"""Builds a config from files and the command line.
 
 A config file defines `configure(config)`, which changes settings in place, and may name another file to start from
 in `BASE`.
 """
 
 import contextlib
+import copy
+import dataclasses
 import difflib
-import functools
-import operator
 import runpy
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from hrn_jax.config import Config, Setting, check_config, settings_of
+from hrn_jax.config import Config, Setting, check_config, check_settings_take_effect, settings_of
 from hrn_jax.errors import UserError
 from hrn_jax.files import resolve_path
 
 _PACKAGE = Path(__file__).parent
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"  # Wheel or checkout.
+TASKS_KEY = "chain.tasks"  # The one setting that has no flag.
 _FLAG = "--config."
 
 
-def load_config(
-    name: str,
-    overrides: Sequence[str] = (),
-    *,
-    ablation: str | None = None,
-    data_from: str | None = None,
-    inherited: Mapping[str, Any] | None = None,
-) -> Config:
-    """`name` is a file or a shipped config; `overrides` are flags such as --config.train.epochs=3.
+@dataclasses.dataclass
+class RequestedConfig:
+    """The config that a command asks for, not yet checked, and where its settings came from."""
 
-    `inherited` is the stored config of a run that an earlier release started. It stands in for today's shipped
-    configs, which may have changed since; the user's own files and flags still have the last word.
-    """
-    config = Config()
-    _apply_file(config, _find(name, Path()), with_base=True, inherited=inherited)
+    config: Config = dataclasses.field(default_factory=Config)
+    shipped: list[str] = dataclasses.field(default_factory=list)  # The shipped configs that were applied, by name.
+    chosen: set[str] = dataclasses.field(default_factory=set)  # The keys that the user's own files and flags set.
+
+    def checked(self) -> Config:
+        """For a new run."""
+        check_config(self.config)
+        check_settings_take_effect(self.config, self.chosen)
+        return self.config
+
+
+def load_config(
+    name: str, overrides: Sequence[str] = (), *, ablation: str | None = None, data_from: str | None = None
+) -> Config:
+    """`name` is a file or a shipped config; `overrides` are flags such as --config.train.epochs=3."""
+    return request_config(name, overrides, ablation=ablation, data_from=data_from).checked()
+
+
+def request_config(
+    name: str, overrides: Sequence[str] = (), *, ablation: str | None = None, data_from: str | None = None
+) -> RequestedConfig:
+    request = RequestedConfig()
+    _apply_file(request, _find(name, Path()), with_base=True)
     if ablation:
-        _apply_file(config, _find(ablation, Path()), with_base=False)
+        _apply_file(request, _find(ablation, Path()), with_base=False)
     if data_from:
-        other = Config()
-        _apply_file(other, _find(data_from, Path()), with_base=True)
-        config.data = other.data
-    _apply_overrides(config, list(overrides))
-    check_config(config)
-    return config
+        other = request_config(data_from)
+        request.config.data = other.config.data
+        request.shipped += other.shipped
+        request.chosen |= {key for key in other.chosen if key.startswith("data.")}
+    _apply_overrides(request, list(overrides))
+    return request
 
 
 def base_of_ablation(name: str) -> str | None:
@@ -64,33 +77,33 @@ def _find(name: str, folder: Path) -> Path:
     return path
 
 
-def _apply_file(config: Config, path: Path, *, with_base: bool, inherited: Mapping[str, Any] | None = None) -> None:
+def _apply_file(request: RequestedConfig, path: Path, *, with_base: bool) -> None:
     try:
         contents = runpy.run_path(str(path))
         if with_base and "BASE" in contents:
-            _apply_file(config, _find(contents["BASE"], path.parent), with_base=True, inherited=inherited)
-        else:
-            _inherit(config, inherited)
+            _apply_file(request, _find(contents["BASE"], path.parent), with_base=True)
         if "configure" not in contents:
             raise UserError(f"{path} must define `configure(config)`, as {SHIPPED / 'fast.py'} does.")
-        contents["configure"](config)
+        before = _values(request.config)
+        contents["configure"](request.config)
+        changed = {key for key, value in _values(request.config).items() if value != before[key]}
     except UserError:
         raise
     except Exception as error:  # The file is the user's program.
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         raise UserError(f"{path}{f', line {lines[-1]}' if lines else ''}: {type(error).__name__}: {error}") from error
     if path.resolve().is_relative_to(SHIPPED.resolve()):
-        _inherit(config, inherited)
+        request.shipped.append(path.stem)
+    else:
+        request.chosen |= changed
 
 
-def _inherit(config: Config, stored: Mapping[str, Any] | None) -> None:
-    for setting in settings_of(config) if stored else ():
-        value = functools.reduce(operator.getitem, setting.key.split("."), stored or {})
-        setattr(setting.section, setting.field.name, value)
+def _values(config: Config) -> dict[str, Any]:
+    return {setting.key: setting.value for setting in settings_of(config)} | {TASKS_KEY: copy.copy(config.chain.tasks)}
 
 
-def _apply_overrides(config: Config, flags: list[str]) -> None:
-    settings = {_FLAG + setting.key: setting for setting in settings_of(config)}
+def _apply_overrides(request: RequestedConfig, flags: list[str]) -> None:
+    settings = {_FLAG + setting.key: setting for setting in settings_of(request.config)}
     while flags:
         flag, has_value, text = flags.pop(0).partition("=")
         if flag not in settings:
@@ -102,6 +115,7 @@ def _apply_overrides(config: Config, flags: list[str]) -> None:
             raise UserError(f"{flag} needs a value.")
         setting = settings[flag]
         setattr(setting.section, setting.field.name, _parse(setting, text if has_value else flags.pop(0)))
+        request.chosen.add(setting.key)
 
 
 def _parse(setting: Setting, text: str) -> object:

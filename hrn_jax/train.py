@@ -3,14 +3,12 @@
 import argparse
 import json
 from collections.abc import Sequence
-from typing import Any
 
-from hrn_jax.config import Config, settings_of
-from hrn_jax.config_files import base_of_ablation, load_config
-from hrn_jax.console import log, run_command
+from hrn_jax.config import Config, check_config, settings_of
+from hrn_jax.config_files import base_of_ablation, request_config
+from hrn_jax.console import run_command
 from hrn_jax.files import Path
 from hrn_jax.flags import add_cluster_flags
-from hrn_jax.storage.upgrades import FORMAT_VERSION
 from hrn_jax.storage.workdir import RUNS, Workdir
 
 STOPPED = 75  # EX_TEMPFAIL: saved, and worth starting again.
@@ -20,12 +18,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags, overrides = _parser().parse_known_args(argv)
     name = Path(flags.ablation or flags.config).stem
     workdir = Workdir(flags.workdir or Path(RUNS) / (f"{Path(flags.config).stem}-{name}" if flags.ablation else name))
-    inherited = _settings_of_an_earlier_release(workdir, name)
-    config = load_config(
-        flags.config, overrides, ablation=flags.ablation, data_from=flags.data_from, inherited=inherited
-    )
+    request = request_config(flags.config, overrides, ablation=flags.ablation, data_from=flags.data_from)
+    if not workdir.run.exists():  # A run that is resumed may not use these values, so it is checked later.
+        check_config(request.config)
     base = flags.config if flags.ablation else base_of_ablation(flags.config)
-    unablated = load_config(base, overrides, data_from=flags.data_from, inherited=inherited).chain if base else None
+    unablated = request_config(base, overrides).config.chain if base else None
 
     from hrn_jax.hardware import cluster  # JAX is imported once the flags are known to be good.
     from hrn_jax.hardware.devices import fix_gpu_memory_limit
@@ -34,17 +31,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     fix_gpu_memory_limit()
     with cluster.joined(flags):
         if flags.dry_run:
-            print(json.dumps(dry_run(name, config, workdir, unablated=unablated)))
+            print(json.dumps(dry_run(name, request, workdir, unablated=unablated)))
             return 0
-        return 0 if train(name, config, workdir, unablated=unablated, profile=flags.profile) else STOPPED
-
-
-def _settings_of_an_earlier_release(workdir: Workdir, name: str) -> dict[str, Any] | None:
-    run = workdir.read_run() if workdir.run.exists() else None
-    if not run or run["started_in_format"] == FORMAT_VERSION or run["name"] != name:
-        return None
-    log.info("An earlier release started this run, so it keeps its own settings where you give none.")
-    return run["config"]
+        return 0 if train(name, request, workdir, unablated=unablated, profile=flags.profile) else STOPPED
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -87,7 +87,8 @@ class Trainer:
 
     def _save_and_validate(self, writer: CheckpointWriter) -> None:
         self._check_lock()
-        stopping, validating = self.stop.agreed_lately(), self.learner.validates_after(self.step)
+        stopping = self.stop.requested_as_of_previous_step()
+        validating = self.learner.validates_after(self.step)
         if writer.is_due(self.step) or stopping or validating:
             self._read_losses()
             self.logs.flush()

@@ -1,17 +1,17 @@
-"""All that can be settled before any weights are loaded: the data, the model's spec, the steps."""
+"""All that can be settled before any weights are loaded: the cases, the model's spec and the number of steps."""
 
 import dataclasses
 from typing import Any, Self
 
 import jax
 
-from hrn_jax.config import Config, Data
+from hrn_jax.config import Config
 from hrn_jax.console import log
 from hrn_jax.datasets.corpus import Corpus
-from hrn_jax.datasets.splits import Splits, log_summary, multiljp_splits, splits_from_files
-from hrn_jax.datasets.synthetic import synthetic_splits
+from hrn_jax.datasets.splits import Splits, log_summary
 from hrn_jax.models.families import make_learner
 from hrn_jax.models.seam import Learner, ModelSpec
+from hrn_jax.storage.run_cases import dataset_name, load_splits
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,10 +24,13 @@ class Plan:
     learner: Learner
 
     @classmethod
-    def make(cls, name: str, config: Config) -> Self:
-        """For a new run."""
-        dataset, splits = load_splits(config.data)
-        return cls(name, config, splits, make_learner(config, splits, dataset, None))
+    def make(cls, name: str, config: Config, splits: Splits | None = None, resumed: ModelSpec | None = None) -> Self:
+        """A run that is resumed gives its own splits and spec."""
+        splits, dataset = splits or load_splits(config.data), dataset_name(config.data)
+        if dataset == "synthetic":
+            log.info("The cases are synthetic: scores on them say nothing about real cases.")
+        log_summary(splits)
+        return cls(name, config, splits, make_learner(config, splits, dataset, resumed))
 
     @property
     def spec(self) -> ModelSpec:
@@ -40,30 +43,13 @@ class Plan:
 
     @property
     def parameters(self) -> int:
-        return _size(self.spec.param_shapes())
+        return sum(leaf.size for leaf in self.spec.param_shapes().values())
 
     @property
     def disk_bytes(self) -> int:
         """Two checkpoints, the best weights and any frozen ones. A third checkpoint exists while it is written."""
-        return 4 * (2 * _size(self.learner.state_shapes()) + self.parameters)
+        return 2 * _bytes(self.learner.state_shapes()) + _bytes(self.spec.param_shapes())
 
 
-def load_splits(data: Data, *, keep_twins_together: bool = True) -> tuple[str, Splits]:
-    """With the data set's name."""
-    if data.train:
-        options: dict[str, Any] = {"columns": data.columns or "", "keep_twins_together": keep_twins_together}
-        dataset, splits = (
-            "files",
-            splits_from_files(data.train, data.valid, data.test, split_seed=data.split_seed, **options),
-        )
-    elif data.multiljp or data.dataset == "multiljp":
-        dataset, splits = "multiljp", multiljp_splits(data.multiljp)
-    else:
-        log.info("The cases are synthetic: scores on them say nothing about real cases.")
-        dataset, splits = "synthetic", synthetic_splits(data.synthetic_cases)
-    log_summary(splits)
-    return dataset, splits
-
-
-def _size(shapes: Any) -> int:
-    return sum(leaf.size for leaf in jax.tree.leaves(shapes))
+def _bytes(shapes: Any) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))

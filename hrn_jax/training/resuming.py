@@ -1,11 +1,15 @@
 """A work directory's record of its run, and the checks that keep any other run out of it."""
 
+import copy
 import dataclasses
+import functools
 import json
-from collections.abc import Iterator
+import operator
 from typing import Any
 
-from hrn_jax.config import HARMLESS, Config
+from hrn_jax.chain.tasks import Chain
+from hrn_jax.config import HARMLESS, Config, check_config, settings_of
+from hrn_jax.config_files import TASKS_KEY, RequestedConfig
 from hrn_jax.console import log
 from hrn_jax.datasets.splits import Splits
 from hrn_jax.errors import UserError
@@ -13,8 +17,9 @@ from hrn_jax.formats.serial import write_cases
 from hrn_jax.hardware import cluster
 from hrn_jax.inference.familiarity import Familiarity
 from hrn_jax.models.families import save_spec
-from hrn_jax.scoring.commonest import commonest_labels
+from hrn_jax.scoring.comparison import commonest_labels, flatten
 from hrn_jax.storage.checkpoints import Checkpoint, restore_newest, saved_steps, set_aside
+from hrn_jax.storage.run_cases import fingerprints
 from hrn_jax.storage.upgrades import FORMAT_VERSION
 from hrn_jax.storage.weight_files import write_safetensors
 from hrn_jax.storage.workdir import FAMILIARITY_FILE, MODEL_FILE, Workdir, write_versioned
@@ -30,7 +35,7 @@ _MAY_CHANGE = {
 }
 
 
-def check_is_ours(workdir: Workdir) -> None:
+def check_is_workdir(workdir: Workdir) -> None:
     """Training deletes old checkpoints and rewrites logs, so it must not mistake another program's for its own."""
     taken = [
         workdir.path / MODEL_FILE,
@@ -45,16 +50,40 @@ def check_is_ours(workdir: Workdir) -> None:
 
 
 def earlier_run(workdir: Workdir) -> dict[str, Any] | None:
-    """The record of the run to go on with. A directory with no weights or results has nothing to lose."""
+    """The record of the run to resume, or None if the directory holds no weights or results yet."""
     if not workdir.run.exists():
         return None
     run = workdir.read_run()
     return run if run.get("finished") or saved_steps(workdir.checkpoints) or saved_steps(workdir.best) else None
 
 
+def resumed_config(name: str, request: RequestedConfig, run: dict[str, Any]) -> Config:
+    """The requested config, but with the run's stored values in place of those that come from the shipped configs.
+
+    A release may have changed those since the run started. What the user's own files and flags set, then or now, keeps
+    its requested value, so `check_same_run` sees any change to it. So does all of a config that is not the run's own.
+    """
+    config = copy.deepcopy(request.config)
+    # Formats 1 to 3 stored only the config's name.
+    is_same_config = run["shipped"] == request.shipped if "shipped" in run else run["name"] == name
+    if is_same_config:
+        chosen = request.chosen | set(run.get("chosen", ()))
+        for setting in settings_of(config):
+            if setting.key not in chosen:
+                stored = functools.reduce(operator.getitem, setting.key.split("."), run["config"])
+                setattr(setting.section, setting.field.name, stored)
+        if TASKS_KEY not in chosen:
+            config.chain.tasks = Chain.from_json(run["config"]["chain"]).tasks
+    requested = dict(flatten(dataclasses.asdict(request.config)))
+    if kept := [key for key, value in flatten(dataclasses.asdict(config)) if value != requested[key]]:
+        log.info(f"This run keeps the values that it started with for {', '.join(kept)}.")
+    check_config(config)
+    return config
+
+
 def check_same_run(workdir: Workdir, run: dict[str, Any], config: Config, splits: Splits) -> None:
-    before = _identity(run["config"], run["data"])
-    now = _identity(dataclasses.asdict(config), _fingerprints(splits))
+    before = _by_key(run["config"], run["data"])
+    now = _by_key(dataclasses.asdict(config), fingerprints(splits))
     if changed := [key for key in before if key not in _MAY_CHANGE and before[key] != now.get(key)]:
         differences = "".join(f"\n  {key}: {_difference(before[key], now.get(key))}" for key in changed)
         raise UserError(
@@ -84,18 +113,18 @@ def latest_checkpoint(workdir: Workdir, plan: Plan) -> Checkpoint:
     return checkpoint
 
 
-def record_start(workdir: Workdir, plan: Plan, earlier: dict[str, Any] | None) -> None:
+def record_start(workdir: Workdir, plan: Plan, request: RequestedConfig, earlier: dict[str, Any] | None) -> None:
     cluster.barrier()  # Every process has read what it needs of the old files.
     if cluster.is_main_process():
         if earlier and earlier["steps"] != plan.learner.steps:
             steps = f"{earlier['steps']:,} steps and now has {plan.learner.steps:,}"
-            log.warning(f"The run had {steps}; the learning rate follows.")
-        write_versioned(workdir.run, _record(plan, earlier))
-        for split in plan.held_out:  # A run that is made longer has results of weights that it will replace.
+            log.warning(f"The run had {steps}. The learning rate's schedule changes to match.")
+        write_versioned(workdir.run, _record(plan, request, earlier))
+        for split in plan.held_out:  # If a finished run is made longer, these describe weights that it will replace.
             for path in (workdir.scores(split), workdir.predictions(split), workdir.predictions(split, True)):
                 path.unlink(missing_ok=True)
         if not earlier:
-            _lay_out(workdir, plan)
+            _write_first_files(workdir, plan)
     cluster.barrier()
 
 
@@ -104,7 +133,7 @@ def record_end(workdir: Workdir, last_step: int) -> None:
         write_versioned(workdir.run, workdir.read_run() | {"finished": True, "last_step": last_step})
 
 
-def _lay_out(workdir: Workdir, plan: Plan) -> None:
+def _write_first_files(workdir: Workdir, plan: Plan) -> None:
     save_spec(plan.spec, workdir.path)
     workdir.frozen.rmtree(missing_ok=True)
     (workdir.path / FAMILIARITY_FILE).unlink(missing_ok=True)
@@ -116,33 +145,25 @@ def _lay_out(workdir: Workdir, plan: Plan) -> None:
         write_cases(workdir.cases(split), corpus)
 
 
-def _record(plan: Plan, earlier: dict[str, Any] | None) -> dict[str, Any]:
+def _record(plan: Plan, request: RequestedConfig, earlier: dict[str, Any] | None) -> dict[str, Any]:
     config = dataclasses.asdict(plan.config)
-    if earlier:  # What it started from stays true, wherever that is now.
+    if earlier:  # The source is not read again, so the record keeps the one that was.
         config["model"]["pretrained"] = earlier["config"]["model"]["pretrained"]
     return {
         "name": plan.name,
         "dataset": plan.spec.dataset,
         "config": config,
-        "data": _fingerprints(plan.splits),
+        "shipped": request.shipped,
+        "chosen": sorted(request.chosen),
+        "data": fingerprints(plan.splits),
         "steps": plan.learner.steps,
         "started_in_format": earlier["started_in_format"] if earlier else FORMAT_VERSION,
         "commonest": (earlier or {}).get("commonest") or commonest_labels(plan.splits.train),
     }
 
 
-def _fingerprints(splits: Splits) -> dict[str, str | None]:
-    corpora = {"train": splits.train, "valid": splits.valid, "test": splits.test}
-    return {split: corpus.fingerprint if corpus else None for split, corpus in corpora.items()}
-
-
-def _identity(config: dict[str, Any], data: dict[str, Any]) -> dict[str, Any]:
-    return dict(_flatten(json.loads(json.dumps(config | {"contents of data": data}))))
-
-
-def _flatten(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in tree.items():
-        yield from _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+def _by_key(config: dict[str, Any], data: dict[str, Any]) -> dict[str, Any]:
+    return dict(flatten(json.loads(json.dumps(config | {"contents of data": data}))))
 
 
 def _difference(before: Any, now: Any) -> str:

@@ -1,36 +1,39 @@
 """A `train` command from start to end: check the work directory, plan, train, report."""
 
 import contextlib
+import dataclasses
 import json
 from typing import Any
 
 from hrn_jax.chain.tasks import Chain
-from hrn_jax.config import Config
+from hrn_jax.config_files import RequestedConfig
 from hrn_jax.console import library_log, log, results
 from hrn_jax.errors import UserError
 from hrn_jax.hardware import cluster
 from hrn_jax.hardware.devices import use_compilation_cache
-from hrn_jax.models.families import load_spec, make_learner
+from hrn_jax.models.families import load_spec
 from hrn_jax.reports.tables import print_scores
+from hrn_jax.scoring.comparison import ChainOfRun, removes_nothing
 from hrn_jax.storage.checkpoints import saved_steps
 from hrn_jax.storage.lease import WorkdirLock, lock_workdir
 from hrn_jax.storage.log_file import read_log
+from hrn_jax.storage.run_cases import load_splits
 from hrn_jax.storage.workdir import Workdir
 from hrn_jax.training import resuming
 from hrn_jax.training.loop import Trainer
-from hrn_jax.training.plan import Plan, load_splits
+from hrn_jax.training.plan import Plan
 from hrn_jax.training.stopping import Stopped
 from hrn_jax.training.validation import is_out_of_patience
 
 
-def train(name: str, config: Config, workdir: Workdir, *, unablated: Chain | None, profile: range) -> bool:
+def train(name: str, request: RequestedConfig, workdir: Workdir, *, unablated: Chain | None, profile: range) -> bool:
     """Whether the run is finished. If not, it was asked to stop and its progress is saved."""
-    resuming.check_is_ours(workdir)
+    resuming.check_is_workdir(workdir)
     use_compilation_cache()
     with lock_workdir(workdir.path) if cluster.is_main_process() else contextlib.nullcontext() as lock:
         cluster.barrier()  # A run that held the lease before has stopped writing.
         earlier = resuming.earlier_run(workdir)
-        plan = _plan(name, config, workdir, earlier)
+        plan = _plan(name, request, workdir, earlier)
         if not earlier and _removes_nothing(plan, unablated):
             kinds = ", ".join(plan.splits.train.labels.kinds)
             raise UserError(
@@ -39,16 +42,16 @@ def train(name: str, config: Config, workdir: Workdir, *, unablated: Chain | Non
             )
         if earlier and _has_finished(workdir, earlier, plan):
             log.info(f"{workdir.path} has finished, after {earlier['last_step']:,} steps. Nothing was changed.")
-        elif not _train(workdir, plan, earlier, lock, profile):
+        elif not _train(workdir, plan, request, earlier, lock, profile):
             return False
     if cluster.is_main_process() and plan.held_out:
         _print_result(workdir, plan)
     return True
 
 
-def dry_run(name: str, config: Config, workdir: Workdir, *, unablated: Chain | None) -> dict[str, Any]:
+def dry_run(name: str, request: RequestedConfig, workdir: Workdir, *, unablated: Chain | None) -> dict[str, Any]:
     earlier = resuming.earlier_run(workdir)
-    plan = _plan(name, config, workdir, earlier)
+    plan = _plan(name, request, workdir, earlier)
     return {
         "name": name,
         "steps": plan.learner.steps,
@@ -58,21 +61,21 @@ def dry_run(name: str, config: Config, workdir: Workdir, *, unablated: Chain | N
     }
 
 
-def _plan(name: str, config: Config, workdir: Workdir, earlier: dict[str, Any] | None) -> Plan:
+def _plan(name: str, request: RequestedConfig, workdir: Workdir, earlier: dict[str, Any] | None) -> Plan:
     if not earlier:
-        return Plan.make(name, config)
-    dataset, splits = load_splits(config.data, keep_twins_together=earlier["started_in_format"] > 1)
+        return Plan.make(name, request.checked())
+    config = resuming.resumed_config(name, request, earlier)
+    splits = load_splits(config.data, workdir)
     resuming.check_same_run(workdir, earlier, config, splits)
-    return Plan(name, config, splits, make_learner(config, splits, dataset, load_spec(workdir.path)))
+    return Plan.make(name, config, splits, load_spec(workdir.path))
 
 
 def _removes_nothing(plan: Plan, unablated: Chain | None) -> bool:
-    """Whether an ablation drops or adds tasks, and yet asks the same of these cases."""
-    chain, kinds = plan.config.chain, plan.splits.train.labels.kinds
-    if unablated is None or [task.name for task in chain.tasks] == [task.name for task in unablated.tasks]:
-        return False
-    ours, theirs = ([(t.answers, t.needs) for t in one.restricted_to(kinds).tasks] for one in (chain, unablated))
-    return ours == theirs
+    def on_these_cases(chain: Chain) -> ChainOfRun:
+        trained = chain.restricted_to(plan.splits.train.labels.kinds)
+        return ChainOfRun(dataclasses.asdict(chain)["tasks"], dataclasses.asdict(trained)["tasks"])
+
+    return unablated is not None and removes_nothing(on_these_cases(plan.config.chain), on_these_cases(unablated))
 
 
 def _has_finished(workdir: Workdir, earlier: dict[str, Any], plan: Plan) -> bool:
@@ -84,11 +87,16 @@ def _has_finished(workdir: Workdir, earlier: dict[str, Any], plan: Plan) -> bool
 
 
 def _train(
-    workdir: Workdir, plan: Plan, earlier: dict[str, Any] | None, lock: WorkdirLock | None, profile: range
+    workdir: Workdir,
+    plan: Plan,
+    request: RequestedConfig,
+    earlier: dict[str, Any] | None,
+    lock: WorkdirLock | None,
+    profile: range,
 ) -> bool:
     with library_log(workdir.library_log) if cluster.is_main_process() else contextlib.nullcontext():
         checkpoint = resuming.latest_checkpoint(workdir, plan) if earlier else None  # Before any result is deleted.
-        resuming.record_start(workdir, plan, earlier)
+        resuming.record_start(workdir, plan, request, earlier)
         log.info(f"{plan.parameters:,} parameters; {plan.learner.steps:,} steps.")
         trainer = Trainer(workdir, plan, checkpoint, lock, profile=profile)
         del checkpoint  # The trainer's first step reuses its memory.

@@ -36,8 +36,8 @@ class StopRequest:
         """Whether any process was asked to stop. Every process must call it at the same point."""
         return bool(cluster.vote(self.received))
 
-    def agreed_lately(self) -> bool:
-        """The same, but several processes get the call before's answer, so that none waits for its device."""
+    def requested_as_of_previous_step(self) -> bool:
+        """For asking once a step. Several processes get the previous step's answer, so none waits for its device."""
         if jax.process_count() == 1:
             return self.received
         earlier, self._last_vote = self._last_vote, cluster.vote(self.received)
