@@ -29,7 +29,7 @@ class RequestedConfig:
     """The config that a command asks for, not yet checked, and where its settings came from."""
 
     config: Config = dataclasses.field(default_factory=Config)
-    shipped: list[str] = dataclasses.field(default_factory=list)  # The shipped configs that were applied, by name.
+    shipped: list[str] = dataclasses.field(default_factory=list)  # The shipped configs that the user named.
     chosen: set[str] = dataclasses.field(default_factory=set)  # The keys that the user's own files and flags set.
 
     def checked(self) -> Config:
@@ -78,6 +78,7 @@ def _find(name: str, folder: Path) -> Path:
 
 
 def _apply_file(request: RequestedConfig, path: Path, *, with_base: bool) -> None:
+    shipped_before = list(request.shipped)
     try:
         contents = runpy.run_path(str(path))
         if with_base and "BASE" in contents:
@@ -93,7 +94,7 @@ def _apply_file(request: RequestedConfig, path: Path, *, with_base: bool) -> Non
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         raise UserError(f"{path}{f', line {lines[-1]}' if lines else ''}: {type(error).__name__}: {error}") from error
     if path.resolve().is_relative_to(SHIPPED.resolve()):
-        request.shipped.append(path.stem)
+        request.shipped = [*shipped_before, path.stem]  # Without its BASE, which a release may change.
     else:
         request.chosen |= changed
 

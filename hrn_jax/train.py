@@ -25,10 +25,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     unablated = request_config(base, overrides).config.chain if base else None
 
     from hrn_jax.hardware import cluster  # JAX is imported once the flags are known to be good.
-    from hrn_jax.hardware.devices import fix_gpu_memory_limit
+    from hrn_jax.hardware.devices import fix_gpu_memory_limit, warn_of_two_cudnns
     from hrn_jax.training.run import dry_run, train
 
     fix_gpu_memory_limit()
+    warn_of_two_cudnns()
     with cluster.joined(flags):
         if flags.dry_run:
             print(json.dumps(dry_run(name, request, workdir, unablated=unablated)))

@@ -118,10 +118,14 @@ train_and_requeue() {
   local status=0 cancelled=false
   # The time limit's warning goes to the tasks alone. This shell gets SIGTERM only when Slurm is ending the job.
   trap 'cancelled=true' TERM
-  if ((${SLURM_NTASKS:-1} > 1)); then set -- --distributed "$@"; fi
   # Status 75 from one task must not kill the others, but a task whose peers have crashed must not hang.
-  JAX_PLATFORMS=cuda,cpu srun --kill-on-bad-exit=0 --wait=120 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" \
-    "$(find_python)" -m hrn_jax.train "$@" || status=$?
+  local step=(--kill-on-bad-exit=0 --wait=120 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}")
+  if ((${SLURM_NTASKS:-1} > 1)); then
+    set -- --distributed "$@"
+    # --gpus-per-task would hide a node's other GPUs from each task, and NCCL needs to see them. JAX still takes one.
+    step+=(--gpu-bind=none)
+  fi
+  JAX_PLATFORMS=cuda,cpu srun "${step[@]}" "$(find_python)" -m hrn_jax.train "$@" || status=$?
   if ((status == 0)) || ! should_requeue "$status"; then exit "$status"; fi
   ((${SLURM_RESTART_COUNT:-0} < restarts)) || die "requeued $restarts times without finishing. Submit again to resume."
   say "training was stopped; requeueing job $SLURM_JOB_ID."

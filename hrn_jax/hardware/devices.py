@@ -1,6 +1,7 @@
 """What the local devices offer, and JAX's settings for them."""
 
 import dataclasses
+import importlib.metadata
 import os
 from typing import Any
 
@@ -8,6 +9,7 @@ import jax
 import psutil
 from jax.sharding import AbstractMesh, Mesh
 
+from hrn_jax.console import log
 from hrn_jax.errors import UserError
 from hrn_jax.files import cache_dir
 
@@ -56,6 +58,15 @@ def fix_gpu_memory_limit() -> None:
 def memory_fraction_variable() -> str:
     """The name of the environment variable that sets JAX's share of a GPU's memory."""
     return _OLD_MEMORY_FRACTION if os.environ.get(_OLD_MEMORY_FRACTION) else _MEMORY_FRACTION
+
+
+def warn_of_two_cudnns() -> None:
+    """JAX's cuDNN for CUDA 12 and PyTorch's for CUDA 13 install the same files, so the later overwrites the earlier."""
+    if all(any(importlib.metadata.distributions(name=f"nvidia-cudnn-cu{cuda}")) for cuda in (12, 13)):
+        log.warning(
+            "nvidia-cudnn-cu12 and nvidia-cudnn-cu13 are both installed, and overwrite each other. If JAX fails to "
+            "load cuDNN, install hrn_jax in an environment without PyTorch's GPU build."
+        )
 
 
 def use_compilation_cache() -> None:

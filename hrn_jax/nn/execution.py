@@ -130,11 +130,12 @@ def kernel_errors(kernel: Kernel, *, heads: int, head_size: int, length: int, ha
     arrays = [x.astype(jnp.bfloat16) for x in (queries * head_size**-0.5, keys, values, cotangent * is_real)]
 
     options = compiler_options(make_mesh(jax.local_devices()))
-    compute = jax.jit(_outputs_and_gradients, static_argnums=0, compiler_options=options)
+    with_kernel = jax.jit(functools.partial(_outputs_and_gradients, kernel), compiler_options=options)
+    with_plain = jax.jit(functools.partial(_outputs_and_gradients, "plain"), compiler_options=options)
     errors: dict[str, list[float]] = {}
     for paragraphs, batch in itertools.product((slice(None), 0), (slice(None), slice(1))):
         inputs = [array[paragraphs, batch] for array in (*arrays, lengths)]
-        found, expected = compute(kernel, *inputs, bias), compute("plain", *inputs, bias)
+        found, expected = with_kernel(*inputs, bias), with_plain(*inputs, bias)
         for name in expected:
             errors.setdefault(name, []).append(_relative_error(found[name], expected[name]))
     return {name: float(np.max(by_call)) for name, by_call in errors.items()}  # Unlike max(), this keeps a NaN.

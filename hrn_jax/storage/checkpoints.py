@@ -37,23 +37,25 @@ def saved_steps(folder: Path) -> list[int]:
 
 
 def restore_newest(folder: Path, shapes: Parts) -> Checkpoint | None:
-    """The newest that can be read, placed as `shapes` says. One that cannot is named and passed over."""
-    for step in reversed(saved_steps(folder)):
+    """The newest that every process can read, sharded as `shapes` says. Newer ones are skipped with a warning.
+
+    Every process must call it, and all get the same step.
+    """
+    steps = set().union(*cluster.gather(saved_steps(folder)))  # A shared disk may show them different files.
+    for step in sorted(steps, reverse=True):
         for _ in range(_READ_ATTEMPTS):
             try:
                 return _restore(_absolute(folder), step, shapes)
             except (MemoryError, jax.errors.JaxRuntimeError):
-                raise  # The machine's trouble, not the checkpoint's.
+                raise  # The machine is at fault, not the checkpoint.
             except Exception as error:  # Orbax raises a bare Exception for an unreadable array.
                 cause = str(error).partition("\n")[0][:200]
-        log.warning(
-            "The checkpoint %s is damaged or cannot be read, and was passed over: %s", folder / str(step), cause
-        )
+        log.warning("The checkpoint %s is damaged or cannot be read, and was skipped: %s", folder / str(step), cause)
     return None
 
 
 def set_aside(folder: Path, steps: Sequence[int]) -> None:
-    """Frees the names of checkpoints that could not be read. They may yet be whole, so they are kept."""
+    """Renames checkpoints that could not be read, so that their steps can be saved again. They may be intact."""
     cluster.barrier()
     for step in steps if cluster.is_main_process() else ():
         filesystem, old = fsspec.core.url_to_fs(os.fspath(folder / str(step)))
@@ -123,7 +125,7 @@ class CheckpointWriter:
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
             raise UserError(
                 f"Could not write the checkpoint of step {self._step} in {self.folder}: "
-                f"{str(error).partition(' [')[0]}. Earlier checkpoints are whole. "
+                f"{str(error).partition(' [')[0]}. Earlier checkpoints are intact. "
                 "Make room, then run the same command again."
             ) from error
 
@@ -133,14 +135,25 @@ def _absolute(folder: Path) -> Path:
 
 
 def _restore(folder: Path, step: int, shapes: Parts) -> Checkpoint:
+    checkpoint = cluster.all_or_none(lambda: _read_own_shards(folder, step, shapes))
+    checksums = jax.tree.map(int, jax.device_get(_inspect(checkpoint.parts)[0]))  # This takes every process.
+
+    def compare() -> None:
+        if any(checksums[name] != checkpoint.notes["checksums"][name] for name in shapes):
+            raise ValueError("its contents do not match their checksums")
+
+    cluster.all_or_none(compare)
+    return checkpoint
+
+
+def _read_own_shards(folder: Path, step: int, shapes: Parts) -> Checkpoint:
     items = {name: ocp.args.StandardRestore(arrays) for name, arrays in shapes.items()}
     arguments = ocp.args.Composite(notes=ocp.args.JsonRestore(), **items)
-    restored = ocp.Checkpointer(ocp.CompositeCheckpointHandler()).restore(folder / str(step), arguments)
-    parts, notes = {name: restored[name] for name in shapes}, upgraded("notes", restored["notes"])
-    checksums = jax.tree.map(int, jax.device_get(_inspect(parts)[0]))
-    if any(checksums[name] != notes["checksums"][name] for name in parts):
-        raise ValueError("its contents do not match their checksums")
-    return Checkpoint(step, parts, notes)
+    # By default Orbax ends with a barrier, at which the others would wait for a process whose reading has failed.
+    alone = ocp.options.MultiprocessingOptions(active_processes={ocp.multihost.process_index()})
+    checkpointer = ocp.Checkpointer(ocp.CompositeCheckpointHandler(), multiprocessing_options=alone)
+    restored = checkpointer.restore(folder / str(step), arguments)
+    return Checkpoint(step, {name: restored[name] for name in shapes}, upgraded("notes", restored["notes"]))
 
 
 @jax.jit

@@ -10,7 +10,7 @@ import pytest
 import hrn_jax
 from hrn_jax import train
 from hrn_jax.formats.readers import read_cases
-from hrn_jax.nn.execution import kernel_errors
+from hrn_jax.nn.execution import TOLERANCE, kernel_errors
 from tests.runs import losses, run, training
 
 pytestmark = pytest.mark.skipif(not os.environ.get("HRN_TEST_GPU"), reason="run by `make test-gpu`")
@@ -22,10 +22,12 @@ def _needs_a_gpu():
     assert jax.default_backend() == "gpu", 'JAX sees no GPU. Install ".[cuda]".'
 
 
-@pytest.mark.parametrize(("heads", "length"), [(6, 768), (6, 128), (12, 768)])
-def test_cudnn_agrees_with_plain_attention_at_mt5s_sizes(heads, length):
-    errors = kernel_errors("cudnn", heads=heads, head_size=64, length=length)
-    assert all(error < 0.03 for error in errors.values()), errors
+@pytest.mark.parametrize(
+    ("heads", "length", "has_bias"), [(6, 768, True), (6, 128, True), (12, 768, True), (12, 512, False)]
+)
+def test_cudnn_agrees_with_plain_attention_at_the_sizes_of_mt5_and_bert(heads, length, has_bias):
+    errors = kernel_errors("cudnn", heads=heads, head_size=64, length=length, has_bias=has_bias)
+    assert all(error < TOLERANCE for error in errors.values()), errors
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-3), ("bfloat16", 3e-2)])

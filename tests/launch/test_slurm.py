@@ -40,6 +40,7 @@ def test_every_way_to_ask_for_gpus_gives_one_type_and_a_task_each(world, options
     assert "job ended with status 0" in result.stdout, result.stderr
     assert requested(world, "--gpu", "--gres") == request_for_gpus
     assert requested(world, "--ntasks=") == f"--ntasks={tasks}"
+    assert bool(world.calls("srun", "--gpu-bind=none")) == (tasks > 1)  # Or NCCL may not reach the other GPUs.
 
 
 @pytest.mark.parametrize(
