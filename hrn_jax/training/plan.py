@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any, Self
 
 import jax
+import numpy as np
 
 from hrn_jax.config import Config
 from hrn_jax.console import log
@@ -42,13 +43,15 @@ class Plan:
         return {split: corpus for split, corpus in splits.items() if corpus is not None}
 
     @property
-    def parameters(self) -> int:
-        return sum(leaf.size for leaf in self.spec.param_shapes().values())
-
-    @property
     def disk_bytes(self) -> int:
         """Two checkpoints, the best weights and any frozen ones. A third checkpoint exists while it is written."""
         return 2 * _bytes(self.learner.state_shapes()) + _bytes(self.spec.param_shapes())
+
+    def describe(self) -> str:
+        weights = self.learner.state_shapes()["weights"].values()
+        if any(np.issubdtype(leaf.dtype, np.integer) for leaf in weights):
+            return "Fitting in one step."  # Its arrays are sparse, so their sizes count indices and padding too.
+        return f"{sum(leaf.size for leaf in weights):,} trained parameters; {self.learner.steps:,} steps."
 
 
 def _bytes(shapes: Any) -> int:

@@ -142,7 +142,7 @@ def _write_first_files(workdir: Workdir, plan: Plan) -> None:
     for split in ("valid", "test"):
         workdir.cases(split).unlink(missing_ok=True)
     for split, corpus in plan.held_out.items():
-        write_cases(workdir.cases(split), corpus)
+        write_cases(workdir.cases(split), corpus.as_written())
 
 
 def _record(plan: Plan, request: RequestedConfig, earlier: dict[str, Any] | None) -> dict[str, Any]:

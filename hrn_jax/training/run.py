@@ -97,7 +97,7 @@ def _train(
     with library_log(workdir.library_log) if cluster.is_main_process() else contextlib.nullcontext():
         checkpoint = resuming.latest_checkpoint(workdir, plan) if earlier else None  # Before any result is deleted.
         resuming.record_start(workdir, plan, request, earlier)
-        log.info(f"{plan.parameters:,} parameters; {plan.learner.steps:,} steps.")
+        log.info(plan.describe())
         trainer = Trainer(workdir, plan, checkpoint, lock, profile=profile)
         del checkpoint  # The trainer's first step reuses its memory.
         try:

@@ -15,6 +15,14 @@ from typing import Any, NamedTuple
 
 LAUNCH = Path(__file__).parents[2] / "launch"
 PATIENCE_SECONDS = 60
+# A test runner in the background or under nohup passes on ignored signals, which no shell can trap. A `preexec_fn`
+# could restore them too, but it would fork a process that has JAX's threads and gigabytes.
+_WITH_DEFAULT_SIGNALS = """
+import os, signal, sys
+for number in (signal.SIGINT, signal.SIGHUP, signal.SIGPIPE):
+    signal.signal(number, signal.SIG_DFL)
+os.execv(sys.argv[1], sys.argv[1:])
+"""
 
 AWKWARD_ARGS = [
     '--config.data.train=my cases/王某\'s  "file".jsonl',
@@ -78,7 +86,7 @@ class World:
     def start(self, script: str, *args: str) -> subprocess.Popen[str]:
         """Starts a script in a process group of its own, as a terminal does."""
         process = subprocess.Popen(
-            [self.checkout / "launch" / script, *args],
+            [sys.executable, "-IS", "-c", _WITH_DEFAULT_SIGNALS, self.checkout / "launch" / script, *args],
             cwd=self.checkout,
             env=self.env,
             stdin=subprocess.DEVNULL,
@@ -86,8 +94,6 @@ class World:
             stderr=subprocess.PIPE,
             text=True,
             start_new_session=True,
-            # A test runner started in the background passes on an ignored SIGINT, which no shell can trap.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         self._started.append(process)
         return process

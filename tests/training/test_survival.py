@@ -8,15 +8,32 @@ import signal
 import jax.numpy as jnp
 import pytest
 
-from hrn_jax import train
+from hrn_jax import config_files, train
+from hrn_jax.config import Data
+from hrn_jax.datasets.synthetic import synthetic_cases
 from hrn_jax.errors import UserError
 from hrn_jax.files import Path
+from hrn_jax.formats.serial import write_cases
 from hrn_jax.storage import checkpoints
 from hrn_jax.storage.checkpoints import CheckpointWriter, saved_steps
 from hrn_jax.storage.lease import lock_workdir
 from hrn_jax.storage.log_file import read_log
+from hrn_jax.storage.run_cases import load_splits
+from hrn_jax.storage.workdir import Workdir
 from hrn_jax.training import validation
-from tests.runs import SAMPLES, assert_same_run, finish, latest, metrics, run, snapshot, started, training, wait_until
+from tests.runs import (
+    SAMPLES,
+    TINY,
+    assert_same_run,
+    finish,
+    latest,
+    metrics,
+    run,
+    snapshot,
+    started,
+    training,
+    wait_until,
+)
 
 
 def train_here(workdir, *settings):
@@ -76,13 +93,14 @@ def test_a_failed_write_ends_the_run_and_leaves_the_last_checkpoint(trained, tmp
 
 
 @pytest.mark.parametrize("damage", ["cut short", "one byte changed"])
-def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(trained, tmp_path, damage):
+def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(trained, tmp_path, logged, damage):
     workdir = unfinished_copy(trained, tmp_path)
     largest = max((path for path in (workdir / "checkpoints/24/weights").rglob("d/*")), key=lambda p: p.stat().st_size)
     data = bytearray(largest.read_bytes())
     data[len(data) // 2] ^= 1
     largest.write_bytes(data[:100] if damage == "cut short" else data)
-    assert "checkpoints/24 is damaged" in run(*training(workdir)).stderr
+    train_here(workdir)
+    assert "checkpoints/24 is damaged" in logged()
     assert len(list(workdir.glob("checkpoints/unread-24-*/weights"))) == 1
     assert_same_run(workdir, trained)
 
@@ -178,6 +196,48 @@ def test_another_run_is_refused_with_the_difference(trained, tmp_path, setting, 
     with pytest.raises(UserError, match=shown):
         train_here(workdir, setting)
     assert snapshot(workdir) == before
+
+
+@pytest.fixture
+def changed_release(tmp_path, monkeypatch):
+    """The shipped `demo`, which the tiny config starts from, now has another rate and other tasks."""
+    shipped = shutil.copytree(config_files.SHIPPED, tmp_path / "configs")
+    with (shipped / "demo.py").open("a") as file:
+        file.write("    config.train.learning_rate = 0.123\n    config.chain.drop('backward')\n")
+    monkeypatch.setattr(config_files, "SHIPPED", shipped)
+
+
+def test_a_run_resumes_with_its_own_settings_after_the_shipped_ones_change(trained, tmp_path, changed_release, logged):
+    workdir = unfinished_copy(trained, tmp_path)
+    shutil.rmtree(workdir / "checkpoints/24")
+    train_here(workdir)
+    assert "keeps the values that it started with for chain.tasks, train.learning_rate." in logged()
+    assert_same_run(workdir, trained)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "shown"),
+    [
+        ("config.train.validate_every = 32,", "config.train.validate_every = 16,", "batch_size: was 32, now 16"),
+        ("config.train.dropout = config.train.token_dropout = 0.1", "pass", r"train\.\w*dropout: was 0.1, now"),
+        ('BASE = "demo"', 'BASE = "base"', "train.learning_rate: was"),
+    ],
+    ids=["a value is changed", "a line is removed", "another shipped config"],
+)
+def test_a_change_to_the_users_own_file_is_refused(trained, tmp_path, changed_release, old, new, shown):
+    workdir, text = unfinished_copy(trained, tmp_path), Path(TINY).read_text()
+    (tmp_path / "tiny.py").write_text(text.replace(old, new))
+    with pytest.raises(UserError, match=shown):
+        train.main(training(workdir, "data.dataset=synthetic", config=tmp_path / "tiny.py")[1:])
+
+
+def test_a_run_keeps_the_validation_cases_that_it_stored(tmp_path):
+    write_cases(tmp_path / "cases.jsonl", cases := list(synthetic_cases(100, "train")))
+    data, workdir = Data(train=str(tmp_path / "cases.jsonl")), Workdir(tmp_path / "run")
+    assert [case.id for case in load_splits(data).valid] != [case.id for case in cases[:3]]
+    write_cases(workdir.cases("valid"), cases[:3])
+    splits = load_splits(data, workdir)
+    assert [case.id for case in (*splits.valid, *splits.train)] == [case.id for case in cases]
 
 
 def test_a_finished_run_is_left_alone_even_with_other_logging(trained, tmp_path, logged):
