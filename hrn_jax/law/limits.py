@@ -8,6 +8,7 @@ import dataclasses
 import functools
 from collections.abc import Iterable, Mapping, Sequence
 
+from hrn_jax.cases.prediction import TermOfClass
 from hrn_jax.cases.terms import Term
 from hrn_jax.law.statute import SHORTEST_IMPRISONMENT, Band, Charge, find_charge
 
@@ -28,9 +29,17 @@ class Limits:
     longest: Mapping[str, int]
 
     def allows(self, term: Term) -> bool:
+        if isinstance(term, TermOfClass):
+            return term.term_class in self.term_classes and self.reaches(term)
         if term.kind not in self.kinds:
             return False
         return term.kind not in self.longest or SHORTEST[term.kind] <= (term.months or 0) <= self.longest[term.kind]
+
+    def reaches(self, term: Term) -> bool:
+        """Whether the term is no heavier than the heaviest, whatever its kind."""
+        if term.months is not None:
+            return term.months <= max(self.longest.values())
+        return term.term_class in self.term_classes if isinstance(term, TermOfClass) else term.kind in self.kinds
 
     @functools.cached_property
     def term_classes(self) -> frozenset[int]:

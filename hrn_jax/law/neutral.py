@@ -9,14 +9,11 @@ import re
 from typing import NamedTuple
 
 from hrn_jax.cases.case import Case
-from hrn_jax.cases.names import split_at_mentions
+from hrn_jax.law.measures import CLAUSE
 from hrn_jax.law.numerals import NUMBER
+from hrn_jax.text.subjects import DEFENDANT, defendants_in, marked
 
-_FIRST_MARK = 0xF000  # A defendant's mark is a private-use character.
-MARK = re.compile("[\uf000-\uf8ff]")
-SENTENCE = re.compile(r"[^。；;！？!?\n]+[。；;！？!?\n]*")
-# A comma inside a number, as in 8，930元, ends no clause.
-CLAUSE = re.compile(r"(?:[^，,]|(?<=\d)[，,](?=\d{3}(?![\d年])))+")
+_SENTENCE = re.compile(r"[^。；;！？!?\n]+[。；;！？!?\n]*")
 _ENDINGS = "。；;！？!?\n"
 
 _CIRCUMSTANCE = re.compile(
@@ -39,30 +36,30 @@ _PROCEDURE = re.compile(
     re.VERBOSE,
 )
 _SEIZURE = re.compile(rf"[查缴]获|搜出|{NUMBER}克")
-_NO_CONTENT = re.compile(rf"被告人|{MARK.pattern}|[\d年月日、\s]")
+_NO_CONTENT = re.compile(rf"被告人|{DEFENDANT}|[\d年月日、\s]")
 _SHORTEST_STORY = 5  # Characters, besides names and dates.
-_AMOUNT = re.compile(rf"{NUMBER}(?:(元|块钱|美元|港[元币])|克|千克|公斤|[gG]|[kK][gG]|(?=人民币))")
+_AMOUNT = re.compile(
+    rf"""
+    {NUMBER}
+    (?: (?P<money>元|块钱|美[元金]|欧元|港[元币]|(?=人民币)|(?<=[万亿])(?=[，,。；;、的给]|现金|$))
+      | (?P<weight>克|千克|公斤|[kK]?[gG](?![A-Za-z]))
+      | (?=立方|吨|亩|公顷|[株棵]|毫克|[mM][gG]) )
+    """,
+    re.VERBOSE,
+)
+_UNIT_OF = {"money": "元", "weight": "克", None: ""}
 
 
 class Story(NamedTuple):
-    """A fact in two parts. In both, each mention of a defendant is one character: `mark` of their index."""
+    """A fact in two parts. In both, each mention of a defendant is a mark, as in `text.subjects`."""
 
     sentences: list[str]  # What happened.
     aside: list[str]  # The whole of each sentence that lost a clause.
 
 
-def mark(defendant: int) -> str:
-    return chr(_FIRST_MARK + defendant)
-
-
-def marked_defendants(text: str) -> set[int]:
-    return {ord(found) - _FIRST_MARK for found in MARK.findall(text)}
-
-
 def story_of(case: Case) -> Story:
-    split = split_at_mentions(MARK.sub(" ", case.fact), case.names)
     story = Story([], [])
-    for sentence in SENTENCE.findall(split.with_mentions_as(lambda rank: mark(split.named[rank]))):
+    for sentence in _SENTENCE.findall(marked(case.fact, case.names)):
         kept = sentence
         if _CIRCUMSTANCE.search(sentence):
             story.aside.append(sentence)
@@ -74,8 +71,8 @@ def story_of(case: Case) -> Story:
 
 def neutral_case(case: Case) -> Case:
     """The case with only its story, and no size to any amount. A defendant may no longer be mentioned."""
-    story = _AMOUNT.sub(lambda amount: "若干元" if amount[1] else "若干克", "".join(story_of(case).sentences))
-    fact = MARK.sub(lambda found: case.names[ord(found[0]) - _FIRST_MARK], story)
+    story = _AMOUNT.sub(lambda amount: "若干" + _UNIT_OF[amount.lastgroup], "".join(story_of(case).sentences))
+    fact = re.sub(DEFENDANT, lambda mark: case.names[defendants_in(mark[0])[0]], story)
     return dataclasses.replace(case, fact=fact)
 
 

@@ -1,0 +1,161 @@
+"""Which of a charge's bands a defendant's quantities lead to, by the thresholds in `common_charges.toml`."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hrn_jax.law.measures import MEASURES
+from hrn_jax.law.quantities import Amounts, Quantities
+from hrn_jax.law.statute import Band, Charge, read_table
+
+LIFE_AS_MONTHS = 300
+_USUAL_START = 6  # Months above a band's floor, where the guidelines set no starting point.
+_GROWTH = 0.25  # Beyond the outermost thresholds, a term goes as this power of the amount.
+_STANDS_IN_FOR = {"yuan": ("loss",), "loss": ("yuan",), "tax": ()}
+
+
+@dataclasses.dataclass(frozen=True)
+class Grade:
+    """A band, with what brings a case into it."""
+
+    band: Band
+    name: str
+    thresholds: Mapping[str, tuple[float, float]]  # By measure: from where it may apply, and from where it does.
+    facts: frozenset[str]
+    may_if: frozenset[str]
+    is_open: bool
+    start: float  # The usual term at its threshold, in months.
+
+
+class Scale(NamedTuple):
+    """A charge's bands under the law of one time."""
+
+    grades: tuple[Grade, ...]
+    usual: int
+    lowered_to: float  # With one of the next facts, this share of a threshold may be enough.
+    lowered_by: frozenset[str]
+
+
+class Placement(NamedTuple):
+    """The bands that a case may be in, as indices into a scale's grades."""
+
+    lowest: int
+    highest: int
+    reason: str  # The figure or fact that decided it, or "" if none did.
+
+
+def scales_of(charge: Charge, years: tuple[int, int] | None) -> tuple[Scale, Scale | None]:
+    """Today's scale, and the earlier one if the offence may be older than the change."""
+    earlier = read_table("common_charges").get(charge.name, {}).get("earlier", {})
+    until = earlier.get("until", charge.amended_in)
+    may_be_older = until and (years is None or years[0] <= until)
+    return _scale(charge, is_earlier=False), _scale(charge, is_earlier=True) if may_be_older else None
+
+
+def may_be_tried_earlier(charge: Charge, years: tuple[int, int] | None) -> bool:
+    """Whether the trial too may be older than the change. Only then can an earlier, heavier band apply (article 12)."""
+    earlier = read_table("common_charges").get(charge.name, {}).get("earlier", {})
+    return years is not None and years[1] < earlier.get("until", charge.amended_in)
+
+
+def place(scale: Scale, quantities: Quantities) -> Placement:
+    """The lowest band rests on what is sure of the defendant, and the highest on all that the case holds."""
+    lowest, reason = 0, ""
+    for index, grade in enumerate(scale.grades):
+        if sure := next(_sure_grounds(grade, quantities), ""):
+            lowest, reason = index, sure
+    possible = (index for index, grade in enumerate(scale.grades) if _is_possible(grade, scale, quantities))
+    return Placement(lowest, max(lowest, scale.usual, *possible), reason)
+
+
+def guideline_months(scale: Scale, quantities: Quantities) -> float:
+    """The guidelines' 基准刑: the band's starting point, and more as the amount nears the next band's threshold."""
+    months = [scale.grades[scale.usual].start]
+    months += [grade.start for grade in scale.grades if grade.facts & quantities.facts]
+    by_amount = []
+    for measure in dict.fromkeys(measure for grade in scale.grades for measure in grade.thresholds):
+        if value := _value(quantities.amounts, measure):
+            by_amount.append(_interpolated(scale, measure, value))
+    if by_amount and len(months) == 1 and not scale.usual:
+        months = []
+    heaviest = scale.grades[-1].band
+    return min(max(months + by_amount), LIFE_AS_MONTHS if "life" in heaviest.kinds else heaviest.max_months or 6)
+
+
+def _interpolated(scale: Scale, measure: str, value: float) -> float:
+    knots = [
+        (_usual_threshold(grade.thresholds[measure]), grade.start)
+        for grade in scale.grades
+        if measure in grade.thresholds
+    ]
+    thresholds, starts = zip(*knots, strict=True)
+    nearest = min(max(value, thresholds[0]), thresholds[-1])
+    if value < nearest and measure not in scale.grades[0].thresholds:
+        return scale.grades[0].start + (starts[0] - scale.grades[0].start) * value / nearest
+    return float(np.interp(value, thresholds, starts)) * (value / nearest) ** _GROWTH
+
+
+def _usual_threshold(threshold: tuple[float, float]) -> float:
+    may, does = threshold
+    return 2 * may if does == math.inf else math.sqrt(may * does)
+
+
+def _sure_grounds(grade: Grade, quantities: Quantities) -> Iterator[str]:
+    for measure, (_, does) in grade.thresholds.items():
+        if quantities.at_least.get(measure, 0) >= does:
+            yield describe(measure, quantities.amounts[measure])
+    yield from sorted(grade.facts & quantities.facts)
+
+
+def _is_possible(grade: Grade, scale: Scale, quantities: Quantities) -> bool:
+    facts = quantities.facts_in_case
+    if grade.is_open or (grade.facts | grade.may_if | {grade.name}) & facts:
+        return True
+    share = scale.lowered_to if scale.lowered_by & facts else 1
+    values = {measure: _value(quantities.in_case, measure) for measure in grade.thresholds}
+    if any(values[measure] >= share * may for measure, (may, _) in grade.thresholds.items()):
+        return True
+    # A fact that gives none of the charge's measures rules nothing out.
+    return not any(_value(quantities.in_case, measure) for one in scale.grades for measure in one.thresholds)
+
+
+def _value(amounts: Amounts, measure: str) -> float:
+    return max(amounts.get(one, 0) for one in (measure, *_STANDS_IN_FOR.get(measure, ())))
+
+
+def describe(measure: str, value: float) -> str:
+    return MEASURES[measure].format(f"{value:,.2f}".rstrip("0").rstrip("."))
+
+
+@functools.cache
+def _scale(charge: Charge, *, is_earlier: bool) -> Scale:
+    entry = read_table("common_charges").get(charge.name, {})
+    bands = (is_earlier and charge.earlier_bands) or charge.bands
+    rules: Sequence[dict[str, Any]] = entry.get("bands", [])
+    if is_earlier and "earlier" in entry:
+        rules = entry["earlier"]["bands"]
+    elif len(rules) != len(bands):
+        rules = [{"open": True}] * len(bands)
+    lowered = entry.get("lowered", {"share": 1, "facts": ""})
+    grades = tuple(_grade(band, rule) for band, rule in zip(bands, rules, strict=True))
+    return Scale(
+        grades, min(entry.get("usual", 0), len(grades) - 1), lowered["share"], frozenset(lowered["facts"].split())
+    )
+
+
+def _grade(band: Band, rule: dict[str, Any]) -> Grade:
+    figures = {measure: np.broadcast_to(rule[measure], 2).tolist() for measure in MEASURES if measure in rule}
+    floor = band.min_months if band.max_months else LIFE_AS_MONTHS * bool(band.kinds & {"life", "death"})
+    return Grade(
+        band,
+        rule.get("name", ""),
+        {measure: (may, does) for measure, (may, does) in figures.items()},
+        frozenset(rule.get("facts", "").split()),
+        frozenset(rule.get("may_if", "").split()),
+        rule.get("open", False),
+        float(np.mean(rule.get("start", floor + _USUAL_START))),
+    )
