@@ -44,7 +44,6 @@ def splits_from_files(
     split_seed: int = 0,
     columns: str | None = None,
     held_out_ids: Collection[str] = (),
-    keep_twins_together: bool = True,
 ) -> Splits:
     """Without `valid`, some of `train` is held out. A resumed run names those cases by `held_out_ids`."""
     columns = columns or ""

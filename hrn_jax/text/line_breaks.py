@@ -26,6 +26,7 @@ _ITEM = re.compile(
     """,
     re.VERBOSE,
 )
+_HAN_PAIR = re.compile("[\u3400-\u9fff]{2}")
 _SECTION_TITLE = re.compile("(?:事实|部分|如下|查明|指控|罪)$")
 _LONGEST_HEADING = 30
 
@@ -71,7 +72,8 @@ class _Margin(NamedTuple):
     columns: float  # and the other way round.
     indent: int
     breaks_before: int
-    is_certain: bool
+    is_certain: bool  # Otherwise the lines are ragged, or too few to show a width.
+    parts_words: bool  # Whether some wrap falls between two Han characters of prose.
 
     def is_reached_by(self, line: _Line) -> bool:
         return line.length >= self.length or line.columns >= self.columns - _RAGGED_COLUMNS
@@ -109,7 +111,7 @@ def _separator(line: _Line, following: _Line, margin: _Margin | None, starts_par
     is_full = margin is not None and margin.is_reached_by(line)
     if re.match(r"\d", following.text) and re.search(r"\d[.,，．]?$", line.text[-2:]):
         # Only a wrap can fall inside a number. Anywhere else, these are two numbers.
-        return "" if margin and margin.is_certain and is_full else " "
+        return "" if margin and (is_full if margin.is_certain else margin.parts_words and _is_prose(line)) else " "
     if _CANNOT_START_A_LINE.match(following.text):
         return ""
     if _ends_a_sentence(line):
@@ -120,6 +122,11 @@ def _separator(line: _Line, following: _Line, margin: _Margin | None, starts_par
 
 def _ends_a_sentence(line: _Line) -> bool:
     return bool(_ENDS_A_SENTENCE.search(line.text[-_SHORTEST_PROSE:]))
+
+
+def _is_prose(line: _Line) -> bool:
+    """Not a table's cell, nor a row of them."""
+    return len(line.text) >= _SHORTEST_PROSE and len(line.text.split()) == 1
 
 
 def _is_heading(line: _Line) -> bool:
@@ -152,6 +159,7 @@ def _margin(lines: Sequence[_Line]) -> _Margin | None:
         indent=statistics.mode(following.indent for _, following in wraps),
         breaks_before=statistics.mode(following.breaks_before for _, following in wraps),
         is_certain=full * length >= _CONVINCING_CHARACTERS and 2 * full > len(wraps),
+        parts_words=any(_is_prose(line) and _HAN_PAIR.match(line.text[-1] + after.text[0]) for line, after in wraps),
     )
 
 

@@ -71,7 +71,7 @@ def test_it_is_downloaded_once_and_counted_beside_the_paper(archive, served, log
 
 def test_quirks_are_read_and_odd_records_are_skipped_without_moving_ids(archive, logged):
     splits = multiljp_splits(str(archive))
-    quirky, last = splits.train
+    quirky, last = splits.train.as_written()
     assert (quirky.id, last.id) == (0, 4)
     assert quirky.fact == "<LOC>区：[被告A]\t\x0b\u2028贩毒\n被害人[被告C]与[被告B]"
     assert quirky.relationships == (Relationship("[被告B]", "[被告A]"),)
