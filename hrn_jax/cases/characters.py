@@ -1,4 +1,4 @@
-"""Traditional characters to the simplified ones that courts publish in and models learn from.
+"""Converts traditional characters to the simplified ones that courts publish in and models learn from.
 
 Every conversion keeps the length, so a span of the result is the same span of the user's own text.
 """
@@ -44,7 +44,7 @@ def simplified_case(case: Case) -> Case:
 
 
 def folded(text: str) -> str:
-    """For comparing, not for reading: a character has one form whatever its neighbours, so a name always matches."""
+    """Simplifies each character on its own, so that a name matches in any context. For comparing, not for reading."""
     return _foldable().sub(lambda found: _simplified_forms()[found[0]], text)
 
 

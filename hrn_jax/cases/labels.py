@@ -69,7 +69,7 @@ class Labels:
 
 
 class SeenLabels:
-    """Gathers labels from cases as they pass."""
+    """Collects the labels of cases that are added one at a time."""
 
     def __init__(self) -> None:
         self._seen: dict[str, set[Any]] = {}

@@ -17,7 +17,7 @@ _HALF_WIDTH = {code + _FULL_WIDTH_OFFSET: code for code in range(0x21, 0x7F)}
 _LOOK_BEHIND, _LOOK_AHEAD = 24, 12  # Characters around a name that the patterns below can need.
 
 _MASKS = "某*×Xx"
-_TAG = re.compile(
+_SUFFIX = re.compile(
     r"""
       0(?!\.\d)                                           # 李某1|0, since no number starts so
     | [1-9](?=(?:19|20)\d\d年)                            # 王某|1 2018年
@@ -34,7 +34,7 @@ _TAG = re.compile(
     re.VERBOSE,
 )
 # After a short number these may count things (王某2次) or start the next word (王某2次日).
-_MEASURE = re.compile(
+_MEASURE_WORD = re.compile(
     r"""
       人(?![民身]) | 次(?!日) | 名(?![下义字叫为]) | 支(?![付持取配使]) | 部(?![分门]) | 包(?![庇括养])
     | 只(?![是好得能]) | 条(?!件) | 股(?![东权]) | 期(?!间) | 套(?![取现]) | 笔(?![录记]) | 点(?![燃火击了])
@@ -55,7 +55,7 @@ _GIVEN_NAME = re.compile(
     """,
     re.VERBOSE,
 )
-_SELDOM_IN_WORDS = (
+_ONLY_IN_NAMES = (
     "霞芳涛娟婷娜莉玲燕萍琴梅兰凤艳丽秀珍敏慧娥娇妮媛倩莹琳璐瑶茹蓉薇芬芝菊莲淑珊婵嫦娣"
     "伟杰辉鹏磊鑫斌彬浩昊宇峰锋坤鸿彪旭晖晨凯俊勇翔毅楠栋炜煜霖琪琦璇瑜钧铭森淼"
 )
@@ -65,7 +65,7 @@ _OFTEN_IN_NAMES = (
 )
 _NAME_ENDS = re.compile("[、,。;()的与和及等]")
 _ROLE = re.compile("被害人|受害人|被害者|受害者|证人(?<![保公见]证人)|失主|事主|死者|案外人")
-_OTHER_ROLE = re.compile(
+_AFTER_ANOTHER_ROLE = re.compile(
     rf"""
     ({_ROLE.pattern})[:：]?                   # 被害人|孙某
     (?:[\u4e00-\u9fff][某*＊×Xx]{{1,2}}\w?、)*$  # 证人吕某芳、|冯某
@@ -129,13 +129,13 @@ class _Occurrence(NamedTuple):
 
 
 def find_mentions(fact: str, names: Sequence[str]) -> list[Mention]:
-    """In order and without overlaps, in simplified or traditional characters. The longest name is tried first."""
+    """The defendants' mentions, in order and without overlaps. The longest name is tried first, in either script."""
     plain = folded(fact)
     candidates = [
         (found.start, -len(name), not fact.startswith(name, found.start), defendant)
         for defendant, name in enumerate(names)
-        for found in _whole_names(name, plain)
-        if not (_is_masked(found.name) and _OTHER_ROLE.search(found.before))
+        for found in _whole_occurrences(name, plain)
+        if not (_is_masked(found.name) and _AFTER_ANOTHER_ROLE.search(found.before))
     ]
     mentions: list[Mention] = []
     for start, minus_length, _, defendant in sorted(candidates):
@@ -167,22 +167,24 @@ def namesakes(fact: str, names: Sequence[str]) -> list[str]:
     plain = folded(fact)
     near_roles = "".join(plain[role.end() : role.end() + 2 * _LOOK_BEHIND] for role in _ROLE.finditer(plain))
     shareable = (name for name in names if _is_masked(name) or _is_placeholder(name))
-    longest_last = sorted((name for name in shareable if _in_either_width(_plain(name)).search(near_roles)), key=len)
-    by_start = {found.start: (name, found) for name in longest_last for found in _whole_names(name, plain)}
-    roles = ((_OTHER_ROLE.search(found.before), name) for name, found in by_start.values())
+    longest_last = sorted(
+        (name for name in shareable if _in_either_width(_comparable(name)).search(near_roles)), key=len
+    )
+    by_start = {found.start: (name, found) for name in longest_last for found in _whole_occurrences(name, plain)}
+    roles = ((_AFTER_ANOTHER_ROLE.search(found.before), name) for name, found in by_start.values())
     return list(dict.fromkeys(role[1] + name for role, name in roles if role))
 
 
 def strangers(fact: str, names: Sequence[str]) -> list[str]:
-    """Defendants' placeholders that belong to none of these, as [被告C] beside [被告A] and [被告B]."""
+    """The placeholders in the fact that are none of these defendants', as [被告C] beside [被告A] and [被告B]."""
     if not any(map(_is_placeholder, names)):
         return []
-    known = set(map(_plain, names))
+    known = set(map(_comparable, names))
     found = _DEFENDANT_PLACEHOLDER.findall(folded(fact))
-    return list(dict.fromkeys(one for one in found if _plain(one) not in known))
+    return list(dict.fromkeys(one for one in found if _comparable(one) not in known))
 
 
-def _plain(name: str) -> str:
+def _comparable(name: str) -> str:
     return folded(name).translate(_HALF_WIDTH)
 
 
@@ -195,8 +197,8 @@ def _is_placeholder(name: str) -> bool:
     return name.endswith(_PLACEHOLDER_ENDINGS)
 
 
-def _whole_names(name: str, fact: str) -> list[_Occurrence]:
-    name = _plain(name)
+def _whole_occurrences(name: str, fact: str) -> list[_Occurrence]:
+    name = _comparable(name)
     occurrences = [
         _Occurrence(
             start,
@@ -208,9 +210,9 @@ def _whole_names(name: str, fact: str) -> list[_Occurrence]:
     ]
     if _is_placeholder(name) or name.endswith("公司"):  # Nothing extends them.
         return occurrences
-    tagged = [(found, _tag(found)) for found in occurrences]
-    others = {tag for found, tag in tagged if tag and _is_certain(found, tag)}
-    return [found for found, tag in tagged if tag not in others and not _is_inside_a_word(found)]
+    with_suffixes = [(found, _possible_suffix(found)) for found in occurrences]
+    others = {suffix for found, suffix in with_suffixes if suffix and _is_another_name(found, suffix)}
+    return [found for found, suffix in with_suffixes if suffix not in others and not _is_inside_a_word(found)]
 
 
 @functools.lru_cache(maxsize=1 << 14)
@@ -222,31 +224,31 @@ def _in_either_width(name: str) -> re.Pattern[str]:
     return re.compile("".join(map(either, name)))
 
 
-def _tag(found: _Occurrence) -> str:
+def _possible_suffix(found: _Occurrence) -> str:
     """The characters that might turn this name into another person's."""
     last, after = found.name[-1], found.after
     if last in _MASKS and after.startswith(last):
         is_masked_text = last != "某" and after.startswith(2 * last)  # No name has three: 孙×|××至八个月.
         return "" if is_masked_text or _is_masked_place(after) else last
-    tag = _TAG.match(after) or _GIVEN_NAME.match(after)
-    return tag[0] if tag else ""
+    suffix = _SUFFIX.match(after) or _GIVEN_NAME.match(after)
+    return suffix[0] if suffix else ""
 
 
 def _is_masked_place(text: str) -> bool:
     return text[0] == "某" and text[1:2] in tuple("省市县区镇乡村国地")
 
 
-def _is_certain(found: _Occurrence, tag: str) -> bool:
-    """A doubtful tag counts only if the fact has it beyond doubt somewhere else."""
-    if tag.isdigit():
-        return tag == "0" or not _MEASURE.match(found.after, len(tag))
-    if tag in _MASKS or _TAG.match(found.after):
+def _is_another_name(found: _Occurrence, suffix: str) -> bool:
+    """Whether name and suffix are surely another person's name here. If so, they are throughout the fact."""
+    if suffix.isdigit():
+        return suffix == "0" or not _MEASURE_WORD.match(found.after, len(suffix))
+    if suffix in _MASKS or _SUFFIX.match(found.after):
         return True
     is_short = len(found.name) == 2  # A name of three characters is whole.
-    if is_short and tag in _SELDOM_IN_WORDS and found.after[1:2] not in tuple(_MASKS):
+    if is_short and suffix in _ONLY_IN_NAMES and found.after[1:2] not in tuple(_MASKS):
         return True
-    is_likely = (is_short and tag in _OFTEN_IN_NAMES) or _OTHER_ROLE.search(found.before)
-    return bool(is_likely and _NAME_ENDS.match(found.after, len(tag)))
+    is_likely = (is_short and suffix in _OFTEN_IN_NAMES) or _AFTER_ANOTHER_ROLE.search(found.before)
+    return bool(is_likely and _NAME_ENDS.match(found.after, len(suffix)))
 
 
 def _is_inside_a_word(found: _Occurrence) -> bool:

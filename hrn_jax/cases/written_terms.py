@@ -1,4 +1,4 @@
-"""Reads a term of penalty from a court's words. What is not certain is unreadable, never guessed."""
+"""Reads a term of penalty from a court's words. Doubtful words give None, and are never guessed at."""
 
 import functools
 import re
@@ -18,8 +18,8 @@ _PLAIN_CHARACTERS = str.maketrans("壹贰叁肆伍陆柒捌玖拾两〇", "一�
 _DIGIT = "[一二三四五六七八九]"
 _NUMERAL = "[\\d一二三四五六七八九十百半]"
 _NUMBER = f"(?:\\d{{1,4}}(?:\\.\\d)?|(?:{_DIGIT}百零?)?(?:{_DIGIT}?十{_DIGIT}?|{_DIGIT})|{_DIGIT}百)"
-_PART = re.compile(f"({_NUMBER}|半)(?:周?(年)(半(?!个?月))?|个?半?(月)半?|[天日])")
-_LENGTH = f"{_PART.pattern}(?:[零又]?{_PART.pattern}){{0,2}}"
+_PART_OF_A_LENGTH = re.compile(f"({_NUMBER}|半)(?:周?(年)(半(?!个?月))?|个?半?(月)半?|[天日])")
+_LENGTH = f"{_PART_OF_A_LENGTH.pattern}(?:[零又]?{_PART_OF_A_LENGTH.pattern}){{0,2}}"
 _KIND = "有期徒刑|徒刑|拘役|管制"
 _PENALTY = re.compile(
     rf"""
@@ -53,16 +53,16 @@ _VAGUE = re.compile(
     """,
     re.VERBOSE,
 )
-_LEFT_OVER = re.compile(f"[零又×xX*某?]|{_NUMERAL}|[,、]?[零又]?{_NUMBER}个?月(?!内|缓刑)|[至到~—–-]")
+_MORE_OF_THE_LENGTH = re.compile(f"[零又×xX*某?]|{_NUMERAL}|[,、]?[零又]?{_NUMBER}个?月(?!内|缓刑)|[至到~—–-]")
 _SUPPLEMENTARY_ALONE = re.compile("(?<!并)(?<!并处)(?:单处|判处|^处?|,|执行)(?:罚金|剥夺政治权利)")
-_LOST_PENALTY = re.compile(
+_SIGN_OF_A_PRINCIPAL_PENALTY = re.compile(
     r"""
       缓[刑期] | 并处 | 终身 | [年月],                       # These go only with a principal penalty: 三年，罚金一万元
     | (?:[×xX*?□…]|(?:^|判处)某+)[,;、]?(?:判?处)?(?:罚金|剥夺)  # ××，罚金六千元
     """,
     re.VERBOSE,
 )
-_ASIDE = re.compile(r"\([^()]*(?:刑期|期限|起止|考验期|缴纳|折抵)[^()]*(?:\)|$)")  # It may be cut off.
+_BRACKETED_NOTE = re.compile(r"\([^()]*(?:刑期|期限|起止|考验期|缴纳|折抵)[^()]*(?:\)|$)")  # It may be cut off.
 
 
 @functools.lru_cache(maxsize=1 << 16)
@@ -75,25 +75,27 @@ def read_term(text: str) -> Term | None:
     if _VAGUE.search(final):
         return None
     terms = [_term(found) for found in _PENALTY.finditer(final)]
-    if _SUPPLEMENTARY_ALONE.search(final) and not _LOST_PENALTY.search(final):  # Any principal penalty outweighs it.
+    if _SUPPLEMENTARY_ALONE.search(final) and not _SIGN_OF_A_PRINCIPAL_PENALTY.search(
+        final
+    ):  # Any principal penalty outweighs it.
         terms.append(Term.untimed("deprivation_of_rights" if "剥夺政治权利" in final else "fine"))
     return None if not terms or None in terms else combined_term([term for term in terms if term])
 
 
 def _tidy(text: str) -> str:
     text = folded(unicodedata.normalize("NFKC", text)).translate(_PLAIN_CHARACTERS)
-    text = _ASIDE.sub(lambda aside: "" if aside[0].endswith(")") else _after_the_aside(aside[0]), text)
+    text = _BRACKETED_NOTE.sub(lambda note: "" if note[0].endswith(")") else _from_the_combined_sentence(note[0]), text)
     return _DOUBLED.sub(r"\1", _MISSPELT_IMPRISONMENT.sub("有期徒刑", text))
 
 
-def _after_the_aside(rest: str) -> str:
+def _from_the_combined_sentence(rest: str) -> str:
     """A bracket that never closes must not swallow the combined sentence."""
     combined = _COMBINED.search(rest)
     return rest[combined.start() :] if combined else ""
 
 
 def combined_term(terms: Sequence[Term]) -> Term | None:
-    """The heaviest kind stands for the whole. Two lengths of that kind combine as a court decides, so give None."""
+    """The term of the heaviest kind. None if that kind has two lengths, since only a court can combine them."""
     kind = min((term.kind for term in terms), key=HEAVIEST_FIRST.index)
     heaviest = [term for term in terms if term.kind == kind]
     return None if len(heaviest) > 1 and heaviest[0].months else heaviest[0]
@@ -102,7 +104,7 @@ def combined_term(terms: Sequence[Term]) -> Term | None:
 def _term(found: re.Match[str]) -> Term | None:
     if found.lastgroup in HEAVIEST_FIRST:  # The groups of the untimed kinds are named after them.
         return Term.untimed(found.lastgroup)
-    if found["no_length"] or (found["length"] and _LEFT_OVER.match(found.string, found.end())):
+    if found["no_length"] or (found["length"] and _MORE_OF_THE_LENGTH.match(found.string, found.end())):
         return None
     months = _months(found["length"] or found["length_first"])
     return Term(_KINDS_BY_WORD[found["kind"] or found["kind_last"]], months) if 0 < months <= LONGEST_MONTHS else None
@@ -110,7 +112,7 @@ def _term(found: re.Match[str]) -> Term | None:
 
 def _months(length: str) -> int:
     days = 0.0
-    for number, years, and_a_half, months in _PART.findall(length):
+    for number, years, and_a_half, months in _PART_OF_A_LENGTH.findall(length):
         count = 0.5 if number == "半" else float(number) if number[0].isdigit() else cn2an.cn2an(number, "normal")
         days += (count + (0.5 if and_a_half else 0)) * (360 if years else 30 if months else 1)
     return round(days) // 30

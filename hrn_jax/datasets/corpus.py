@@ -1,4 +1,4 @@
-"""Cases that were read once and prepared, for random access ever after."""
+"""A corpus: cases that are read and normalised once, and kept in the cache for random access."""
 
 import hashlib
 import json
@@ -93,7 +93,7 @@ def prepare_corpus(
 
 
 def content_digest(path: PathLike) -> str:
-    """Of the unpacked bytes, so that a run resumes after its files are gzipped."""
+    """A hash of the unpacked bytes, so that a run resumes after its files are gzipped."""
     digest = hashlib.sha256()
     with open_input(path) as file:
         while chunk := file.read(1 << 20):

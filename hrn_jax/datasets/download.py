@@ -21,7 +21,7 @@ _TRANSFERS = 3
 
 
 class DownloadError(Exception):
-    """Gives the cause as a clause, for the caller to say what to do instead."""
+    """A failed download. Its message is only the cause, and the caller adds what to do instead."""
 
 
 def download_once(url: str, blob_id: str, path: Path) -> Path:

@@ -16,7 +16,7 @@ _HEADING = re.compile("【(.*?)】")
 _ORDINALS = "一二三四五六七八九十"
 
 
-class Source(NamedTuple):
+class PinnedFile(NamedTuple):
     """A public file, and the setting that names a local copy of it."""
 
     setting: str
@@ -28,12 +28,12 @@ class Source(NamedTuple):
         return self.url.rpartition("/")[2]
 
 
-STATUTES = Source(
+STATUTES = PinnedFile(
     "data.statutes",
     "https://github.com/thunlp/TopJudge/raw/c9186b132e79830fd4e855777b06a601d76bf0a2/net/result/xf.txt",
     "7bc31e627f440894e75b8a9c190184ea33686331",
 )
-DEFINITIONS = Source(
+DEFINITIONS = PinnedFile(
     "data.charge_definitions",
     "https://github.com/yuelinan/NeurJudge/raw/916c823977fc1bd0b559abe306fe189cb66a19cc"
     "/neurjudge/data/charge_details.json",
@@ -41,7 +41,7 @@ DEFINITIONS = Source(
 )
 
 
-def read_statutes(local: str | None, source: Source = STATUTES) -> dict[str, str]:
+def read_statutes(local: str | None, source: PinnedFile = STATUTES) -> dict[str, str]:
     """Each article's text, by its label, such as "264" or "133之一"."""
 
     def parse(entries: Any) -> dict[str, str]:
@@ -55,7 +55,7 @@ def read_statutes(local: str | None, source: Source = STATUTES) -> dict[str, str
     return _read(local, source, parse, '{"[264, 0]": {"tk": [{"content": "…"}]}}')
 
 
-def read_definitions(local: str | None, source: Source = DEFINITIONS) -> dict[str, str]:
+def read_definitions(local: str | None, source: PinnedFile = DEFINITIONS) -> dict[str, str]:
     """Each charge's definition, by its name without 罪. The file's spaces between words are dropped."""
 
     def parse(entries: Any) -> dict[str, str]:
@@ -78,7 +78,7 @@ def text_of_charge(charge: str, texts: Mapping[str, str]) -> str | None:
     return texts[min(fitting, key=len)] if fitting else None
 
 
-def _read(local: str | None, source: Source, parse: Callable[[Any], T], example: str) -> T:
+def _read(local: str | None, source: PinnedFile, parse: Callable[[Any], T], example: str) -> T:
     path = resolve_path(local) if local else _download(source)
     with open_input(path) as file:
         data = file.read()
@@ -95,7 +95,7 @@ def _read(local: str | None, source: Source, parse: Callable[[Any], T], example:
         ) from None
 
 
-def _download(source: Source) -> Path:
+def _download(source: PinnedFile) -> Path:
     try:
         return download_once(source.url, source.blob_id, cache_dir() / "downloads" / f"law-{source.blob_id}.json")
     except DownloadError as error:

@@ -76,12 +76,12 @@ def prepare_records(name: str, key: str, generate: Generate) -> Records:
         raise UserError(f"The cache {cache_dir()} is not on a local disk. Set HRN_CACHE to a local folder.")
     folder = cache_dir() / "records" / f"{name}-{key}"
     with writing(folder), filelock.FileLock(f"{folder}.lock"):
-        if not _is_sound(folder):
+        if not _is_intact(folder):
             _prepare(name, generate, folder)
-    return Records(_Builder(name, generate, data_dir=folder), folder)
+    return Records(_RecordsBuilder(name, generate, data_dir=folder), folder)
 
 
-def _is_sound(folder: Path) -> bool:
+def _is_intact(folder: Path) -> bool:
     if not (folder / _CHECKSUM_FILE).exists():
         return False
     if (folder / _CHECKSUM_FILE).read_bytes() == _checksum(folder).encode():
@@ -93,7 +93,7 @@ def _is_sound(folder: Path) -> bool:
 def _prepare(name: str, generate: Generate, folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     try:
-        builder = _Builder(name, generate, data_dir=folder)
+        builder = _RecordsBuilder(name, generate, data_dir=folder)
         builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
         write_text(folder / _CHECKSUM_FILE, _checksum(folder))  # Last, so that it also marks the copy as complete.
     except BaseException:
@@ -102,7 +102,7 @@ def _prepare(name: str, generate: Generate, folder: Path) -> None:
 
 
 def _checksum(folder: Path) -> str:
-    """Of the metadata too: ArrayRecord checks only its records, and those only when a run gets to them."""
+    """Covers the metadata too. ArrayRecord checks only its records, and those only when a run gets to them."""
     checksum = 0
     for path in sorted(pathlib.Path(folder).rglob("*")):
         if path.is_file() and path.name != _CHECKSUM_FILE and not path.name.startswith("."):
@@ -112,7 +112,7 @@ def _checksum(folder: Path) -> str:
     return f"{checksum:08x}"
 
 
-class _Builder(tfds.core.dataset_builder.ShardBasedBuilder):
+class _RecordsBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
     """Writes straight to disk, where TFDS's usual builder would sort the whole data set in memory."""
 
     name = "hrn_records"

@@ -47,7 +47,7 @@ def splits_from_files(
 ) -> Splits:
     """Without `valid`, some of `train` is held out. A resumed run names those cases by `held_out_ids`."""
     columns = columns or ""
-    _point_to_multiljp_key(resolve_path(train))
+    _advise_on_multiljp(resolve_path(train))
     for path in filter(None, (train, valid, test)):
         next(read_entries(path, columns))  # A wrong path or schema shows at once, before any file is prepared.
     test_corpus = _labelled_corpus(test, "data.test", columns) if test else None
@@ -73,7 +73,7 @@ def multiljp_splits(local: str | None, archive: Archive = OFFICIAL) -> Splits:
 
 
 def log_summary(splits: Splits) -> None:
-    """The short form of `check`."""
+    """Logs a short form of what `check` prints."""
     earlier: dict[str, Corpus] = {}
     for split, corpus in (("train", splits.train), ("valid", splits.valid), ("test", splits.test)):
         if corpus is not None:
@@ -81,7 +81,7 @@ def log_summary(splits: Splits) -> None:
             shared = {f"facts shared with {name}": _shared_facts(corpus, other) for name, other in earlier.items()}
             for title, findings in (corpus.summary.problems() | shared).items():
                 if findings:
-                    log.warning(f"{split}: {title}: {len(findings):,}{_listed(findings, corpus)}")
+                    log.warning(f"{split}: {title}: {len(findings):,}{_first_findings(findings, corpus)}")
             _log_unseen_labels(split, corpus, splits.train)
             earlier[split] = corpus
 
@@ -92,7 +92,7 @@ def _shared_facts(corpus: Corpus, other: Corpus) -> list[Finding]:
     return [Finding(line, f"same as {other.source}, line {lines[digest]}") for line, digest in own if digest in lines]
 
 
-def _listed(findings: Sequence[Finding], corpus: Corpus) -> str:
+def _first_findings(findings: Sequence[Finding], corpus: Corpus) -> str:
     shown = [f"{corpus.source}, line {line}: {detail}" for line, detail in findings[:_FINDINGS_SHOWN]]
     more = [f"and {len(findings) - len(shown):,} more"] if len(findings) > len(shown) else []
     return "".join(f"\n  {text}" for text in shown + more)
@@ -105,7 +105,7 @@ def _log_unseen_labels(split: str, corpus: Corpus, train: Corpus) -> None:
             log.warning(f"{split}: {kind} that no training case has: {' '.join(unseen)}")
 
 
-def _point_to_multiljp_key(train: Path) -> None:
+def _advise_on_multiljp(train: Path) -> None:
     if train.suffix == ".zip" or train.is_dir():
         raise UserError(f"data.train takes one file of cases, and {train} is a zip or a folder. {_USE_MULTILJP_KEY}.")
     if _OFFICIAL_FILE.fullmatch(train.name):
@@ -121,7 +121,8 @@ def _labelled_corpus(path: PathLike, key: str, columns: str) -> Corpus:
         causes = corpus.summary.found(Problem.MISSPELT_KEY) + corpus.summary.found(Problem.ODD_LABEL)
         raise UserError(
             f"{key}: {path} has no labels: no defendant has articles, charges or a readable term. "
-            f"Give a labelled file; unlabelled cases are for python -m hrn_jax.predict.{_listed(causes, corpus)}"
+            "Give a labelled file; unlabelled cases are for python -m hrn_jax.predict."
+            + _first_findings(causes, corpus)
         )
     return corpus
 
@@ -132,7 +133,7 @@ def _refuse_verdicts(corpus: Corpus) -> None:
         raise UserError(
             f"{len(verdicts):,} of the {len(corpus):,} training facts contain their own verdict, so a model would "
             "learn to copy it and its scores would mean nothing. Cut each fact before the court's reasoning, or make "
-            f"cases from the whole judgments with python -m hrn_jax.extract.{_listed(verdicts, corpus)}"
+            f"cases from the whole judgments with python -m hrn_jax.extract.{_first_findings(verdicts, corpus)}"
         )
 
 
@@ -159,7 +160,7 @@ def _hold_out(corpus: Corpus, seed: int, ids: Collection[str]) -> tuple[Corpus, 
 
 
 def _with_their_duplicates(order: Sequence[int], digests: Sequence[str], count: int) -> set[int]:
-    """Up to `count` positions from the front of `order`, each with all that share its digest."""
+    """Up to `count` positions from the front of `order`. Cases with the same fact are taken together or not at all."""
     groups = collections.defaultdict(list)
     for position in order:
         groups[digests[position]].append(position)

@@ -1,4 +1,4 @@
-"""Counts of what some cases hold, and of what in them would mislead."""
+"""Counts what some cases hold, and finds what in them would mislead a model or a score."""
 
 import collections
 import dataclasses
@@ -10,12 +10,35 @@ from typing import Any, NamedTuple, Self
 
 from hrn_jax.cases.case import KINDS, Case, Defendant
 from hrn_jax.cases.characters import folded
-from hrn_jax.cases.leaks import own_verdict
 from hrn_jax.cases.names import find_mentions, namesakes, strangers
+from hrn_jax.cases.written_terms import read_term
 from hrn_jax.formats import fields
 from hrn_jax.formats.entries import Entry, LeftOut, Note, Problem
 
 _NOT_A_WORD = re.compile(r"\W+")
+
+_SENTENCE = re.compile("[^。\n]+")
+_RULING = re.compile("判决如下|判决结果[:：]")
+_SENTENCING = re.compile(
+    r"""
+      (?:判处|处以|判决|决定执行)[^，,；;]{0,15}?(?:有期徒刑|无期徒刑|死刑|拘役|管制|罚金)  # 判处王某拘役
+      (?!以上|[^，,；;（(]{1,6}至)                        # but not 有期徒刑以上刑罚, or a proposed 二年至三年
+    | 罪[，,](?:免[予于]刑事处罚|单处罚金)
+    """,
+    re.VERBOSE,
+)
+_CONVICTING = re.compile("本院认为.*(?:构成|犯)[^，,；;]{2,30}罪")
+_ANOTHER_CASE = re.compile(
+    r"""
+      曾 | 前科 | 原判 | 原审 | 前罪 | 另案 | 同案 | 已[被经判] | 此前 | 之前 | 释放 | 刑满
+    | \d{4}年 | [^刑役制]{4}年\w{1,3}月 | 月\w{1,3}日  # 2012年3月，某法院判处…
+    | 刑[初终] | 判决书
+    | 建议 | [请要]求 | 提出 | 意见 | 公诉 | 可能 | 应当?判处 | 可以?判处  # A proposal is not yet the verdict.
+    """,
+    re.VERBOSE,
+)
+# How a prior record is worded, and sometimes a summary of this very case.
+_PRIOR_RECORD = re.compile("因[^。]*(?:被|判处)")
 
 
 class Finding(NamedTuple):
@@ -27,7 +50,7 @@ class Finding(NamedTuple):
 
 @dataclasses.dataclass
 class Summary:
-    """What some cases hold, gathered as they pass."""
+    """Counts and findings for some cases, which are added one at a time."""
 
     cases: int = 0
     defendants: int = 0
@@ -81,7 +104,7 @@ class Summary:
 
 
 def _problems_of(case: Case, written: Case) -> Iterator[Note]:
-    if verdict := own_verdict(case):
+    if verdict := _own_verdict(case):
         yield Note(Problem.VERDICT, fields.shown(verdict))
     if others := namesakes(case.fact, case.names) + strangers(case.fact, case.names):
         yield Note(Problem.NAMESAKE, "、".join(others))
@@ -94,7 +117,7 @@ def _problems_of(case: Case, written: Case) -> Iterator[Note]:
 
 
 def _fact_digest(fact: str) -> str:
-    """Of a normalised fact. Facts that differ only in punctuation or paragraphs are duplicates too."""
+    """A hash of a normalised fact. Facts that differ only in punctuation or paragraphs are duplicates too."""
     words = folded(unicodedata.normalize("NFKC", _NOT_A_WORD.sub("", fact)))
     return hashlib.sha256(words.encode()).hexdigest()[:16]
 
@@ -118,3 +141,34 @@ def describe(summary: Summary) -> str:
         f"{summary.labelled['term']:,} terms" if summary.labelled.get("term") else "",
     ]
     return "; ".join(filter(None, parts))
+
+
+def _own_verdict(case: Case) -> str | None:
+    """The words in which the fact convicts or sentences one of its defendants, which a model would learn to copy.
+
+    A prior conviction does not count.
+    """
+    fact, names = folded(case.fact), [folded(name) for name in case.names]
+    if not (_SENTENCING.search(fact) or "本院认为" in fact):
+        return None
+    for sentence in _SENTENCE.finditer(fact):
+        found = _SENTENCING.search(sentence[0]) or _CONVICTING.search(sentence[0])
+        if not found:
+            continue
+        lead = sentence[0][: found.end()]
+        is_about_them = any(name in lead for name in names) or lead.lstrip().startswith(
+            ("判", "本院", "法院", "依法", "最终")
+        )
+        is_prior = _PRIOR_RECORD.search(lead) and not _matches_labels(sentence[0], case)
+        if _RULING.search(lead) or (is_about_them and not is_prior and not _ANOTHER_CASE.search(lead)):
+            end = sentence.start() + found.end()
+            return case.fact[max(end - 30, sentence.start()) : min(end + 10, sentence.end())]
+    return None
+
+
+def _matches_labels(sentence: str, case: Case) -> bool:
+    term = read_term(sentence)
+    return any(
+        term and term == judgment.term and any(charge in sentence for charge in judgment.charges or ())
+        for judgment in (defendant.judgment for defendant in case.defendants)
+    )

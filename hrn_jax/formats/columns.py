@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from hrn_jax.cases.characters import folded
 from hrn_jax.errors import UserError
 
-# Written as `_plain` leaves them.
+# Written as `_comparable` leaves them.
 _HEADERS = {
     "id": "案号 案件号 案件编号 案件id caseid caseno casenumber case id 编号",
     "fact": "事实 案件事实 犯罪事实 案情 基本案情 事实描述 审理查明 经审理查明 fact facts casefact casefacts",
@@ -41,22 +41,22 @@ def parse_columns(text: str) -> dict[str, str]:
 
 def find_columns(cells: Sequence[str], named: Mapping[str, str]) -> dict[str, list[int]]:
     """The columns that each field could be in, if this row is the header. A term with a unit is "months" or "years"."""
-    fields_by_header = {_plain(header): field for field, header in named.items()}
+    fields_by_header = {_comparable(header): field for field, header in named.items()}
     taken = set(map(_kind_of_label, named))
     found: dict[str, list[int]] = {}
-    for column, header in enumerate(map(_plain, cells)):
+    for column, header in enumerate(map(_comparable, cells)):
         if field := fields_by_header.get(header):
             found.setdefault(_unit(header) or field if field == "term" else field, []).append(column)
         elif (field := _usual_field(header)) and _kind_of_label(field) not in taken:
             found.setdefault(field, []).append(column)
     return {
-        field: [column for column in columns if _plain(cells[column]) not in _VAGUE_HEADERS] or columns
+        field: [column for column in columns if _comparable(cells[column]) not in _VAGUE_HEADERS] or columns
         for field, columns in found.items()
     }
 
 
 def has_header(cells: Sequence[str], header: str) -> bool:
-    return _plain(header) in map(_plain, cells)
+    return _comparable(header) in map(_comparable, cells)
 
 
 def _kind_of_label(field: str) -> str:
@@ -76,7 +76,7 @@ def _unit(header: str) -> str | None:
     return units[0] if units else None
 
 
-def _plain(header: str) -> str:
+def _comparable(header: str) -> str:
     """Case_ID and "case id" are one header, and so are 刑期（月） and 刑期[月]."""
     text = folded(unicodedata.normalize("NFKC", header[:100])).lower().translate(str.maketrans("[]【】", "()()"))
     return re.sub(r"[\s_*:.\-\u200b]", "", text)

@@ -9,7 +9,7 @@ from hrn_jax.errors import UserError
 
 
 class Problem(enum.StrEnum):
-    """What would mislead a model or a score. The values are titles for lists of findings."""
+    """The kinds of problem that would mislead a model or a score. Each value heads its list in a report."""
 
     LEFT_OUT = "records skipped"
     VERDICT = "facts that contain their own verdict"
@@ -45,7 +45,7 @@ class LeftOut(NamedTuple):
 
 
 class Unusable(UserError):
-    """A well-formed record that cannot be a case. It costs only itself, where a broken file stops everything."""
+    """A well-formed record that cannot be a case. It is skipped, whereas a broken file stops the command."""
 
     def __init__(self, cause: str, names: Sequence[str] = ()) -> None:
         super().__init__(cause)

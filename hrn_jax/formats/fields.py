@@ -1,4 +1,4 @@
-"""One field of a record, as people write it, to the one form that the rest of the program sees."""
+"""Reads the fields of a record, such as its charges or its term, in the many forms in which people write them."""
 
 import functools
 import json
@@ -10,8 +10,7 @@ from typing import Any, TypeVar
 from hrn_jax.cases.case import CIRCUMSTANCES
 from hrn_jax.cases.characters import simplified
 from hrn_jax.cases.terms import HEAVIEST_FIRST, TIMED_KINDS, Term
-from hrn_jax.cases.written_articles import read_article, split_articles
-from hrn_jax.cases.written_charges import read_charge_names
+from hrn_jax.cases.written_labels import read_article, read_charge_names, split_articles
 from hrn_jax.cases.written_terms import LONGEST_MONTHS, combined_term
 from hrn_jax.errors import UserError
 from hrn_jax.formats.entries import Note, Problem
@@ -19,7 +18,7 @@ from hrn_jax.formats.entries import Note, Problem
 T = TypeVar("T")
 
 _BLANKS = frozenset(["", "n/a", "#n/a", "na", "nan", "null", "none", "\\n", "未知", "不详", "暂无", "空", "unknown"])
-_NOTHING = ("无", "无罪", "0")  # In place of a charge, an article or a circumstance.
+_MEANS_NO_LABEL = ("无", "无罪", "0")  # In place of a charge, an article or a circumstance.
 _CIRCUMSTANCE_SPELLINGS = {
     **{name: name for name in CIRCUMSTANCES},
     **{str(number): name for number, name in enumerate(CIRCUMSTANCES, 1)},
@@ -66,7 +65,7 @@ def read_name(value: Any) -> str:
 
 
 def is_blank(text: str) -> bool:
-    """What people and table tools write in an empty cell."""
+    """Whether it is one of the things that people and spreadsheets write in an empty cell, such as N/A."""
     return text.lower() in _BLANKS or not text.strip("-—–/?？ ")
 
 
@@ -75,7 +74,7 @@ def read_labels(value: Any, read: Callable[[Any], Iterable[T]], notes: list[Note
 
     Given `notes`, an item that cannot be read is noted and left out, and a list of only those is unlabelled.
     """
-    labels, is_whole = list[T](), True
+    labels, are_all_read = list[T](), True
     for item in as_list(value):
         try:
             labels += read(item)
@@ -83,8 +82,8 @@ def read_labels(value: Any, read: Callable[[Any], Iterable[T]], notes: list[Note
             if notes is None:
                 raise
             notes.append(Note(Problem.ODD_LABEL, str(error)))
-            is_whole = False
-    return tuple(dict.fromkeys(labels)) if labels or (is_whole and value is not None) else None
+            are_all_read = False
+    return tuple(dict.fromkeys(labels)) if labels or (are_all_read and value is not None) else None
 
 
 def read_articles(value: Any, notes: list[Note] | None = None) -> tuple[str, ...] | None:
@@ -103,7 +102,7 @@ def read_circumstances(value: Any, notes: list[Note] | None = None) -> tuple[str
 
 def read_exact_term(value: dict[str, Any]) -> Term:
     """Reads {"kind": "detention", "months": 5}."""
-    kind = _plain(value.get("kind"), "a term's kind").lower()
+    kind = _compact_text(value.get("kind"), "a term's kind").lower()
     if kind not in HEAVIEST_FIRST:
         raise UserError(f"{shown(kind)} is not a kind of term. Use one of {', '.join(HEAVIEST_FIRST)}")
     if kind not in TIMED_KINDS:
@@ -131,7 +130,7 @@ def _kind_without_months(penalty: dict[str, Any]) -> str:
     return "fine" if has_amount or _flag(penalty.get("fine_without_amount"), "fine_without_amount") else "none"
 
 
-def _plain(value: Any, what: str) -> str:
+def _compact_text(value: Any, what: str) -> str:
     """Text or a number, without spaces or full-width forms."""
     if isinstance(value, int | float) and not isinstance(value, bool):
         return str(value).removesuffix(".0")
@@ -139,12 +138,16 @@ def _plain(value: Any, what: str) -> str:
 
 
 def _items(value: Any, split: Callable[[str], Iterable[str]]) -> list[Any]:
-    """Text is split and loses its blanks. What is neither text nor a number stays, to be refused as a label."""
+    """A list's items, with each text split and blanks dropped. An item of another type is kept, to be refused later."""
     items: list[Any] = []
     for item in as_list(value):
         if isinstance(item, str | int | float) and not isinstance(item, bool):
             text = _one_line(item)
-            items += [] if is_blank(text) else [one for one in split(text) if not is_blank(one) and one not in _NOTHING]
+            items += (
+                []
+                if is_blank(text)
+                else [one for one in split(text) if not is_blank(one) and one not in _MEANS_NO_LABEL]
+            )
         elif item is not None:
             items.append(item)
     return items
@@ -152,9 +155,9 @@ def _items(value: Any, split: Callable[[str], Iterable[str]]) -> list[Any]:
 
 @functools.lru_cache(maxsize=1 << 14)
 def _one_line(value: str | float) -> str:
-    """Lines become items. Brackets and quotes go, since a list in a CSV cell looks like ['盗窃罪', '诈骗罪']."""
+    """Puts ; between lines. Brackets and quotes go, since a list in a CSV cell looks like ['盗窃罪', '诈骗罪']."""
     text = re.sub(r"\n|(?<=\d)[ \t]+(?=\d)", ";", value.strip()) if isinstance(value, str) else value
-    return re.sub(r"""[\[\]'"]""", "", simplified(_plain(text, "a label")))
+    return re.sub(r"""[\[\]'"]""", "", simplified(_compact_text(text, "a label")))
 
 
 def _article(label: Any) -> list[str]:
@@ -177,7 +180,7 @@ def _circumstance(label: Any) -> list[str]:
 
 
 def _months(value: Any, key: str) -> int:
-    text = _plain(value or 0, f'"{key}"') or "0"
+    text = _compact_text(value or 0, f'"{key}"') or "0"
     if not re.fullmatch(r"\d{1,4}(\.\d+)?", text) or float(text) > LONGEST_MONTHS:
         raise UserError(f'"{key}" must be a number of months from 0 to {LONGEST_MONTHS}, not {shown(value)}')
     return int(float(text))

@@ -33,7 +33,7 @@ _ENGLISH_TERMS = {
 
 
 @dataclasses.dataclass
-class _Rows:
+class _CaseRows:
     """The rows of one case, which need not be neighbours."""
 
     line: int
@@ -43,7 +43,7 @@ class _Rows:
 
 
 def table_entries(path: PathLike, columns: str) -> Iterator[Entry | LeftOut]:
-    cases = _merged(_table(path, parse_columns(columns)))
+    cases = _rows_by_case(_table(path, parse_columns(columns)))
     has_circumstances = any(person.get("circumstances") for rows in cases for person in rows.people)
     for rows in cases:
         notes: list[Note] = []
@@ -65,7 +65,7 @@ def _table(path: PathLike, named: Mapping[str, str]) -> Iterator[tuple[int, Cell
     if len(tables) > 1:
         raise UserError(f"{path} has cases on the sheets {', '.join(tables)}. Put them on one, or in a file each.")
     if not tables:
-        raise UserError(_no_header(path, max(nearest, key=len, default=[]), named))
+        raise UserError(_missing_header_message(path, max(nearest, key=len, default=[]), named))
     [(header, body)] = tables.values()
     return _body(path, header, body, _columns(path, header, named))
 
@@ -90,12 +90,12 @@ def _plain_number(cell: str) -> str:
     return f"{float(cell):g}" if re.fullmatch(r"\d{1,6}\.0+|\d(\.\d+)?[eE]\+0[0-2]", cell) else cell
 
 
-def _no_header(path: PathLike, cells: Sequence[str], named: Mapping[str, str]) -> str:
+def _missing_header_message(path: PathLike, cells: Sequence[str], named: Mapping[str, str]) -> str:
     found = find_columns(cells, named)
     usual = {"fact": "事实 or fact", "defendant": "被告人 or defendant"}
     missing = [f"the {field} ({named.get(field, usual[field])})" for field in usual if field not in found]
     return (
-        f"{path} has no column for {' or '.join(missing)}. Its headers seem to be {_listed(cells)}. Name yours as "
+        f"{path} has no column for {' or '.join(missing)}. Its headers seem to be {_quoted(cells)}. Name yours as "
         "--columns=fact=HEADER,defendant=HEADER (in train, data.columns). Whole judgments are for hrn_jax.extract."
     )
 
@@ -104,35 +104,35 @@ def _columns(path: PathLike, header: Row, named: Mapping[str, str]) -> dict[str,
     line, cells = header
     for field, name in named.items():
         if not has_header(cells, name):
-            raise UserError(f'{path}, line {line}: no header is "{name}", for the {field}. They are {_listed(cells)}.')
+            raise UserError(f'{path}, line {line}: no header is "{name}", for the {field}. They are {_quoted(cells)}.')
     found = find_columns(cells, named)
     for field, columns in found.items():
         if len(columns) > 1:
             raise UserError(
-                f"{path}, line {line}: the {field} could be any of {_listed([cells[one] for one in columns])}. "
+                f"{path}, line {line}: the {field} could be any of {_quoted([cells[one] for one in columns])}. "
                 f"Rename the others, or choose with --columns={field}=HEADER (in train, data.columns)."
             )
     return {field: column for field, [column] in found.items()}
 
 
-def _listed(cells: Sequence[str]) -> str:
+def _quoted(cells: Sequence[str]) -> str:
     return ", ".join(fields.shown(cell) for cell in cells[:30] if cell) or "missing"
 
 
-def _merged(table: Iterator[tuple[int, Cells]]) -> list[_Rows]:
-    """By id, or else by fact. A row that repeats neither goes on from the one above, as merged cells do in CSV."""
-    cases: dict[tuple[str, str], _Rows] = {}
+def _rows_by_case(table: Iterator[tuple[int, Cells]]) -> list[_CaseRows]:
+    """Groups rows by id, or else by fact. A row with neither joins the one above: CSV leaves merged cells empty."""
+    cases: dict[tuple[str, str], _CaseRows] = {}
     last = None
     for line, row in table:
         case_id, fact = ("" if fields.is_blank(cell) else cell for cell in (row.pop("id", ""), row.pop("fact")))
         if last is None or case_id or (fact and fact not in last.facts):
-            last = cases.setdefault((case_id, "" if case_id else fact), _Rows(line, case_id or len(cases)))
+            last = cases.setdefault((case_id, "" if case_id else fact), _CaseRows(line, case_id or len(cases)))
         last.facts.update(filter(None, [fact]))
         last.people.append(row)
     return list(cases.values())
 
 
-def _case(rows: _Rows, has_circumstances: bool, notes: list[Note]) -> Case:
+def _case(rows: _CaseRows, has_circumstances: bool, notes: list[Note]) -> Case:
     people = [person for person in rows.people if any(person.values())]
     names = Names([name for person in people for name in split_names(person["defendant"]) or [""]])
     if len(rows.facts) > 1:

@@ -1,4 +1,4 @@
-"""What must hold of every case, whichever schema or function it came through."""
+"""Checks the id, the fact and the names of a case, whichever schema or function it came through."""
 
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -48,7 +48,7 @@ class Names:
         self.all = tuple(self._by_key.values())
 
     def find(self, value: Any, where: str) -> str:
-        """MultiLJP's relations shorten [被告B] to B."""
+        """The defendant whom `value` refers to. MultiLJP's relations shorten [被告B] to B."""
         key = _key(_name(value))
         if name := self._by_key.get(key) or self._by_key.get(f"[被告{key}]"):
             return name

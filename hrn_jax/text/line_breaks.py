@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 _BREAKS = "\n\r\v\f\x1c-\x1e\x85\u2028\u2029"
-_BREAK = re.compile(f"\r*\n|[{_BREAKS}]")
+_BREAK = re.compile(f"\r?\r?\n|[{_BREAKS}]")
 _LINE = re.compile(rf"\S(?:[^{_BREAKS}]*\S)?")  # Without the spaces around it.
 
 _ENDS_A_SENTENCE = re.compile(r"""(?:[。｡！？；：!?;:…]|[^\d\s]\s?[.．])[\s”’」』"'）)]*$""")
