@@ -21,8 +21,9 @@ demo: $(VENV)/.installed
 	$(RUN) hrn_jax.train --config=demo
 	$(RUN) hrn_jax.demo runs/demo
 
+# The slow tests are in a few files, so a worker that is done takes tests from the other.
 test: $(VENV)/.installed-dev
-	$(RUN) pytest --numprocesses=2 --dist=loadfile
+	$(RUN) pytest --numprocesses=2 --dist=worksteal --durations=10
 
 # In the environment that has your GPU build of JAX, so it installs and downloads nothing.
 test-gpu:

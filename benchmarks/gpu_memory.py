@@ -14,16 +14,17 @@ from jax.experimental import topologies
 
 from benchmarks.hlo_costs import Cost, Program, Rates
 from benchmarks.workload import add_cases_flag, full_size_plan
-from hrn_jax.hardware.devices import GIB, memory_needed
+from hrn_jax.hardware.devices import GIB, DeviceDescription, memory_needed
 from hrn_jax.hardware.sharding import make_mesh
 from hrn_jax.models.gradient import GradientLearner, compile_to_fit
-from hrn_jax.models.hrn.generation import Generator, batch_tokens
-from hrn_jax.models.hrn.objective import HrnObjective
-from hrn_jax.models.hrn.programs import Target
-from hrn_jax.models.objective import Placement
+from hrn_jax.models.hrn.loss import HrnObjective
+from hrn_jax.models.hrn.predict import ChainRunner
+from hrn_jax.models.hrn.programs import CompileConfig
+from hrn_jax.models.step import Placement
 from hrn_jax.nn.execution import Execution
 
 _MEMORY = int(0.75 * 24 * GIB)  # What JAX takes of the card by default.
+_DEVICE = DeviceDescription("gpu", compute_capability=8.6, memory=_MEMORY)
 _RATES = Rates(flops_per_second=71e12, bytes_per_second=936e9, launch_seconds=5e-6)  # The last is assumed.
 _UPDATES = 10
 _OPTIONS = {"xla_gpu_autotune_level": 0}  # Tuning would run kernels.
@@ -42,15 +43,6 @@ _TARGET = (
 )
 
 
-class _Card:
-    """What the trainer asks of a device."""
-
-    platform, compute_capability = "gpu", "8.6"
-
-    def memory_stats(self) -> dict[str, int]:
-        return {"bytes_limit": _MEMORY}
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_cases_flag(parser)
@@ -66,13 +58,13 @@ def main() -> None:
 def _measure(name: str, cases: str | None, mesh: jax.sharding.Mesh) -> int:
     learner = full_size_plan(name, cases).learner
     assert isinstance(learner, GradientLearner)
-    steps = learner.candidate_steps(_Card(), mesh)
+    steps = learner.candidate_steps(_DEVICE, mesh)
     step, compiled = compile_to_fit(steps, learner.state_shapes(mesh), _MEMORY, _OPTIONS)
     needs, costs = [memory_needed(compiled)], []
     if isinstance(objective := step.objective, HrnObjective):
-        spec = objective.batches.spec
-        target = Target(spec.architecture, Execution(dtype="bfloat16"), mesh)
-        programs = Generator(spec, target, batch_tokens(spec, _MEMORY)).trace_largest()
+        config = objective.batches.config
+        compile_config = CompileConfig(config.backbone, Execution(dtype="bfloat16"), mesh)
+        programs = ChainRunner(config, compile_config, _DEVICE).trace_all()
         needs.append(max(memory_needed(traced.lower().compile(_OPTIONS)) for traced in programs))
         program, cost = Program(str(compiled.as_text())), Cost()
         for number in range(1, _UPDATES + 1):
@@ -86,16 +78,16 @@ def _measure(name: str, cases: str | None, mesh: jax.sharding.Mesh) -> int:
 def _trips(objective: HrnObjective, step: int) -> Iterator[float]:
     """For each loop over micro-batches, and then on average for the loop over decoder rows inside it."""
     batch = objective.local_batch(step, Placement()).arrays
-    for batch_spec, section in zip(objective.batches.sections, batch, strict=True):
+    for bucket, bucket_arrays in zip(objective.batches.buckets, batch, strict=True):
         start = 0
-        for (_, size), count in zip(batch_spec.micro_batches, section.micro_batches[0], strict=True):
-            segments = section.readings.rows.segments[start : start + count * size]
+        for (_, size), count in zip(bucket.micro_batches, bucket_arrays.micro_batch_counts[0], strict=True):
+            segments = bucket_arrays.readings.rows.segments[start : start + count * size]
             start += count * size
             yield int(count)
-            if batch_spec.rows > batch_spec.rows_together:
+            if bucket.rows > bucket.rows_per_decoder_call:
                 firsts = range(0, count * size, size)
                 in_use = np.array([segments[first : first + size].any(axis=(0, 2)).sum() for first in firsts])
-                yield np.ceil(in_use / batch_spec.rows_together).sum() / max(count, 1)
+                yield np.ceil(in_use / bucket.rows_per_decoder_call).sum() / max(count, 1)
 
 
 if __name__ == "__main__":

@@ -17,9 +17,7 @@ from hrn_jax.datasets.synthetic import synthetic_cases
 from hrn_jax.files import cache_dir
 from hrn_jax.formats.serial import write_cases
 from hrn_jax.models.hrn.examples import Examples
-from hrn_jax.models.hrn.flops import forward_flops
-from hrn_jax.models.hrn.spec import HrnSpec
-from hrn_jax.nn.architecture import Architecture
+from hrn_jax.models.hrn.family import HrnSpec
 from hrn_jax.training.plan import Plan
 
 _CHARACTERS_READ = 3300  # About what 3 × 768 tokens hold.
@@ -78,8 +76,10 @@ def spec_of(plan: Plan) -> HrnSpec:
 def readings_of(plan: Plan) -> list[Reading]:
     spec = spec_of(plan)
     examples = Examples(plan.splits.train, spec.prompt_builder)
-    return [one for index in range(len(examples.sizes.questions)) for one in spec.reader.read(*examples[index])]
+    return [one for index in range(len(examples.lengths.questions)) for one in spec.reader.read(*examples[index])]
 
 
-def useful_flops(readings: Sequence[Reading], architecture: Architecture) -> int:
-    return sum(forward_flops(architecture, reading.lengths, reading.sequence_lengths) for reading in readings)
+def forward_flops(plan: Plan) -> int:
+    """Of one pass over the cases in the plan's own layout, without padding."""
+    backbone = spec_of(plan).backbone
+    return sum(backbone.forward_flops(reading.lengths, reading.sequence_lengths) for reading in readings_of(plan))

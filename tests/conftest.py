@@ -13,6 +13,9 @@ import pytest
 
 from hrn_jax.console import log
 
+# Each worker has a core. With more threads than cores, OpenMP's and OpenBLAS's would spin while they wait for one.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 if "PYTEST_XDIST_WORKER" not in os.environ:  # Workers inherit the cache, so each program is compiled once.
     os.environ["HRN_CACHE"] = tempfile.mkdtemp(prefix="hrn-tests-")
     atexit.register(shutil.rmtree, os.environ["HRN_CACHE"], ignore_errors=True)
@@ -24,6 +27,10 @@ if not os.environ.get("HRN_TEST_GPU"):
 gc.set_threshold(50_000)  # Tracing makes many objects, and a worker's heap is large.
 
 pytest.register_assert_rewrite("tests.runs")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The libraries are imported by now, and no collection need visit their objects again.
 
 
 @pytest.fixture(scope="session")

@@ -101,7 +101,6 @@ class GradientLearner:
     # Compiles every program that validation can run, and returns the most bytes that one needs on a device. It is
     # called before the first step, only on an accelerator, and again if cuDNN has to be given up.
     compile_validation: Callable[[], int] | None = None
-    validation_memory: Callable[[], int] | None = None  # The old name, until its callers have moved.
 
     @property
     def steps(self) -> int:
@@ -160,11 +159,10 @@ class GradientLearner:
         return train_step, compiled
 
     def _prepare_validation(self, device: DeviceDescription, shapes: TrainState, mesh: Mesh) -> None:
-        compile_validation = self.compile_validation or self.validation_memory
-        if is_cpu(device) or not compile_validation:
+        if is_cpu(device) or not self.compile_validation:
             return
         state = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes)) // mesh.size  # It stays there.
-        own_need = state + cluster.all_or_none(compile_validation)
+        own_need = state + cluster.all_or_none(self.compile_validation)
         # Each process sizes its own batches of validation, so each compares them with its own memory.
         for needed, memory in cluster.gather((own_need, total_memory(jax.local_devices()[0]))):
             if needed > USABLE_SHARE * memory:

@@ -60,7 +60,7 @@ cudnn_status = CudnnStatus()
 
 
 def choose_execution(
-    precision: str, device: Any, *, heads: int, head_size: int, length: int, has_bias: bool = True
+    precision: str, device: Any, *, heads: int, head_size: int, length: int, has_bias: bool
 ) -> Execution:
     """For an encoder with such heads, on up to `length` tokens. T5 has a relative bias, and BERT has none."""
     dtype = choose_dtype(precision, device)

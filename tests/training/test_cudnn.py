@@ -1,5 +1,7 @@
 """The GPU's fused attention without a GPU: JAX's own cuDNN wrapper runs, and only the kernel under it is replaced."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,14 +9,15 @@ import pytest
 from jax._src.cudnn import fused_attention_stablehlo as cudnn
 from jax.interpreters import mlir
 
-from hrn_jax.hardware.devices import DeviceDescription
-from hrn_jax.models.hrn.generation import Generator
-from hrn_jax.models.hrn.programs import Target
+from hrn_jax.hardware.devices import GIB, DeviceDescription
+from hrn_jax.models.hrn.predict import ChainRunner
+from hrn_jax.models.hrn.programs import CompileConfig
 from hrn_jax.nn import attention, execution
 from hrn_jax.nn.execution import Execution, choose_execution
 from tests.runs import tiny_plan
 from tests.training.test_step import MESH, gradient_of, steps_for
 
+GPU = DeviceDescription("gpu", compute_capability=8.6, memory=GIB)
 pytestmark = pytest.mark.usefixtures("fake_cudnn")
 
 
@@ -51,8 +54,7 @@ def plan():
 
 
 def chosen_kernel(*, has_bias=True):
-    gpu = DeviceDescription("gpu", compute_capability=8.6)
-    return choose_execution("auto", gpu, heads=2, head_size=8, length=16, has_bias=has_bias).kernel
+    return choose_execution("auto", GPU, heads=2, head_size=8, length=16, has_bias=has_bias).kernel
 
 
 @pytest.mark.parametrize("has_bias", [True, False])
@@ -110,6 +112,7 @@ def test_training_and_reading_lower_to_cudnn_calls(plan):
     first, *_, rematerialized = (
         step.trace(plan.learner.state_shapes()) for step in steps_for(plan, MESH, "cudnn", "bfloat16")
     )
-    target = Target(plan.spec.architecture, Execution(dtype="bfloat16", kernel="cudnn"), MESH)
-    for traced in (first, rematerialized, Generator(plan.spec, target, 1024).trace_largest()[0]):
+    compile_config = CompileConfig(plan.spec.backbone, Execution(dtype="bfloat16", kernel="cudnn"), MESH)
+    _, encoder = itertools.islice(ChainRunner(plan.spec, compile_config, GPU).trace_all(), 2)
+    for traced in (first, rematerialized, encoder):
         assert "__cudnn$fmhaScaleBiasSoftmax" in traced.lower(lowering_platforms=("cuda",)).as_text()

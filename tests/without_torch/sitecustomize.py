@@ -1,5 +1,6 @@
 """Hides PyTorch from the commands that tests start: none may need it, and tensorboardX would spend a second on it."""
 
+import gc
 import sys
 from importlib.machinery import PathFinder
 
@@ -11,3 +12,4 @@ class WithoutTorch(PathFinder):
 
 
 sys.meta_path[sys.meta_path.index(PathFinder)] = WithoutTorch
+gc.set_threshold(50_000)  # As in conftest.py.

@@ -1,3 +1,0 @@
-"""Moved to `step.py`."""
-
-from hrn_jax.models.step import Rates, rates_at  # noqa: F401

@@ -1,3 +1,0 @@
-"""Moved to `gradient.py`."""
-
-from hrn_jax.models.gradient import Sampler  # noqa: F401
