@@ -18,8 +18,10 @@ import numpy as np
 from scipy import special
 
 from hrn_jax.cases.case import Case, Judgment
+from hrn_jax.cases.labels import article_order
 from hrn_jax.cases.prediction import Alternative, DefendantPrediction
-from hrn_jax.cases.terms import Term
+from hrn_jax.cases.terms import HEAVIEST_FIRST, Term
+from hrn_jax.law.statute import find_charge
 
 DECISIONS = {"circumstances": ("circumstances",), "offence": ("articles", "charges"), "term": ("term",)}
 DECISION_OF = {kind: decision for decision, kinds in DECISIONS.items() for kind in kinds}
@@ -52,7 +54,11 @@ class Candidates:
         return cls((kind,), rows, (1,) * len(rows))
 
     def fields(self, row: int) -> dict[str, Any]:
-        return dict(zip(self.kinds, self.rows[row], strict=True))
+        """The row's labels by kind. Charges that training never saw with an article take theirs from the law."""
+        fields = dict(zip(self.kinds, self.rows[row], strict=True))
+        if fields.get("articles") == ():
+            fields["articles"] = articles_by_law(fields["charges"])
+        return fields
 
     @functools.cached_property
     def shares(self) -> np.ndarray:
@@ -136,9 +142,9 @@ class Candidates:
     @functools.cached_property
     def _answers(self) -> dict[str, tuple[list[Any], np.ndarray]]:
         """By kind: its distinct answers as they are scored, and which of them each row gives."""
-        by_kind = {}
-        for kind, values in zip(self.kinds, zip(*self.rows, strict=True), strict=True):
-            scored = [value.term_class if kind == "term" else value for value in values]
+        by_kind, rows = {}, [self.fields(row) for row in range(len(self.rows))]
+        for kind in self.kinds:
+            scored = [row[kind].term_class if kind == "term" else row[kind] for row in rows]
             numbers = {answer: number for number, answer in enumerate(dict.fromkeys(scored))}
             by_kind[kind] = list(numbers), np.array([numbers[answer] for answer in scored])
         return by_kind
@@ -183,6 +189,11 @@ def _likeliest_sets(logits: np.ndarray) -> Iterator[list[int]]:
                 heapq.heappush(queue, (costs[successor].sum(), successor))
 
 
+def articles_by_law(charges: Iterable[str]) -> tuple[str, ...]:
+    """The article that defines each charge. One that the Criminal Law does not have adds none."""
+    return tuple(sorted({found.articles[0] for name in charges if (found := find_charge(name))}, key=article_order))
+
+
 def normalized(scores: np.ndarray) -> np.ndarray:
     """Probabilities from their logarithms, which may all be off by one constant."""
     weights = np.exp(scores - scores.max())
@@ -211,7 +222,10 @@ def _count_rows(judgments: Mapping[Judgment, int], kinds: tuple[str, ...]) -> co
 
 
 def _with_articles(counts: collections.Counter[Any]) -> collections.Counter[Any]:
-    """Charges labelled with no articles take those that they usually have, together or else one by one."""
+    """Charges labelled with no articles take those that they usually have, together or else one by one.
+
+    What is still empty stays so here, since HRN learned to spell it as missing. `Candidates.fields` fills it in.
+    """
     usual = {charges: articles for (articles, charges), _ in reversed(counts.most_common()) if articles}
     filled = collections.Counter[Any]()
     for (articles, charges), count in counts.items():
@@ -220,6 +234,9 @@ def _with_articles(counts: collections.Counter[Any]) -> collections.Counter[Any]
     return filled
 
 
-def _by_length(row: tuple[Term]) -> tuple[float, bool, str]:
+def _by_length(row: tuple[Term]) -> tuple[float, int, str]:
+    """From light to heavy. Terms of one length go by the name of their kind."""
     (term,) = row
-    return math.inf if term.months is None else term.months, term.kind == "death", term.kind
+    if term.months is None:
+        return math.inf, -HEAVIEST_FIRST.index(term.kind), term.kind
+    return term.months, 0, term.kind

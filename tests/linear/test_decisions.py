@@ -1,10 +1,14 @@
+"""From scores to a judgment, for every family."""
+
 import itertools
+import json
 
 import numpy as np
 import pytest
 from scipy.special import expit
 
-from hrn_jax.models.decisions import Candidates, choose_by_sigmoids, choose_by_softmax
+from hrn_jax.cases.case import Case, Defendant, Judgment
+from hrn_jax.models.decisions import Candidates, choose_by_sigmoids, choose_by_softmax, find_candidates
 
 
 def test_label_sets_match_an_exhaustive_search():
@@ -43,3 +47,13 @@ def test_a_prior_abstains_on_an_answer_that_it_does_not_know(known, expected):
     candidates = Candidates.of("charges", [("a",), ("b",), ("c",)])
     (prior,) = candidates.aligned(list(known), np.log([list(known.values())]))
     assert candidates.pooled(np.array([0.2, 0.2, 0.6]), prior, 0.5) == pytest.approx(expected)
+
+
+def test_charges_that_training_never_saw_with_an_article_take_the_laws():
+    judgments = [Judgment(articles=("264",), charges=("盗窃罪",)), Judgment(charges=("诈骗罪",))]
+    case = Case(0, "", tuple(Defendant("王某", judgment) for judgment in judgments))
+    found = find_candidates([case], ["articles", "charges"])["offence"]
+    stored = Candidates.from_json(json.loads(json.dumps(found.to_json())))
+    choice = stored.choice(np.array([0.9, 0.1]), best=0)
+    assert choice.labels == {"articles": ("266",), "charges": ("诈骗罪",)}
+    assert [one.answer for one in choice.alternatives["articles"]] == [("266",), ("264",)]

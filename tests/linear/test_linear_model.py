@@ -31,8 +31,8 @@ def fitted(folder, cases):
     return LinearModel(config, params)
 
 
-def predict(model, cases, gold_first_level=False):
-    return model.predict(cases, explain=False, given=["circumstances"] * gold_first_level)
+def predict(model, cases, given=()):
+    return model.predict(cases, explain=False, given=given)
 
 
 def accuracies(model, cases, **options):
@@ -103,7 +103,7 @@ def test_given_circumstances_decide_a_term_that_the_fact_cannot(tmp_path):
 
     model, cases = fitted(tmp_path, with_hidden_records(TRAIN[:100])), with_hidden_records(VALID)
     assert accuracies(model, cases)["term"] < 0.7
-    assert accuracies(model, cases, gold_first_level=True)["term"] > 0.95
+    assert accuracies(model, cases, given=["circumstances"])["term"] > 0.95
 
 
 @pytest.mark.parametrize("count", [1, 3])
@@ -128,3 +128,15 @@ def test_labels_may_be_missing(tmp_path, labels, share):
 def test_a_corpus_that_names_nobody_is_refused(tmp_path):
     with pytest.raises(UserError, match="names"):
         fitted(tmp_path, [dataclasses.replace(TRAIN[0], fact="无人。")])
+
+
+def test_given_charges_decide_the_articles_and_move_the_term(tmp_path):
+    def with_hidden_offences(cases):
+        offences = [{"articles": ("264",), "charges": ("盗窃罪",), "term": Term("detention", 3)}]
+        offences.append({"articles": ("263",), "charges": ("抢劫罪",), "term": Term("imprisonment", 60)})
+        return [relabelled(case, **offences[index % 2]) for index, case in enumerate(cases)]
+
+    model, cases = fitted(tmp_path, with_hidden_offences(TRAIN[:100])), with_hidden_offences(VALID)
+    assert accuracies(model, cases)["term"] < 0.7
+    given = accuracies(model, cases, given=["charges"])
+    assert given["articles"] == 1 and given["term"] > 0.9
