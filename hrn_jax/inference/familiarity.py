@@ -15,7 +15,6 @@ import numpy as np
 from scipy import sparse
 
 from hrn_jax.cases.case import Case
-from hrn_jax.cases.characters import simplified_case
 from hrn_jax.cases.names import split_at_mentions
 from hrn_jax.cases.prediction import DefendantPrediction, Prediction
 from hrn_jax.datasets.corpus import Corpus
@@ -25,8 +24,9 @@ from hrn_jax.text.tfidf import Vectorizer, fit_vocabulary
 FEWEST_CASES_TO_FIT = 30
 _MOST_CASES, _MOST_CHARGES, _NGRAMS, _FOLDS = 6000, 128, 2**14, 5
 _OPENING = 600  # Characters. The offence comes first, and reading on told known charges from new ones no better.
-# The threshold marks at most this share of held-out training cases, and fewer where all are much alike.
-_MARKED_SHARE, _SHARE_OF_MEDIAN = 0.09, 0.7
+_SENTENCES = 30  # Enough to fill the opening.
+# The threshold flags at most this share of held-out training cases, and fewer where all are much alike.
+_FLAGGED_SHARE, _SHARE_OF_MEDIAN = 0.09, 0.7
 _MASK_LENGTH = 2  # A new case has unknown names where a training case has a mask, which must count for as much.
 _LEAST_NEARNESS = 0.1  # A cosine can be negative.
 
@@ -44,14 +44,14 @@ class Familiarity:
         if len(corpus) < FEWEST_CASES_TO_FIT:
             return None
         step = math.ceil(len(corpus) / _MOST_CASES)
-        cases, groups = redact(corpus[index] for index in range(0, len(corpus), step))
+        cases, groups = redact(_first_sentences(corpus[index]) for index in range(0, len(corpus), step))
         texts, has = np.array([_opening(case) for case in cases], object), _common_offences(cases, groups)
         held_out = np.zeros(len(texts))
         for is_held in (groups % _FOLDS == fold for fold in np.unique(groups % _FOLDS)):
             if not is_held.all():
                 others = cls._from_texts(texts[~is_held], groups[~is_held], has[~is_held])
                 held_out[is_held] = others._similarities(texts[is_held])
-        threshold = min(np.quantile(held_out, _MARKED_SHARE), _SHARE_OF_MEDIAN * np.median(held_out))
+        threshold = min(np.quantile(held_out, _FLAGGED_SHARE), _SHARE_OF_MEDIAN * np.median(held_out))
         return cls._from_texts(texts, groups, has, threshold)
 
     @classmethod
@@ -74,12 +74,12 @@ class Familiarity:
         """A finished prediction with `unfamiliar` set. If it is, every probability falls; the answers stay."""
         if (nearness := self._nearness(case)) >= 1:
             return dataclasses.replace(prediction, unfamiliar=False)
-        defendants = tuple(_doubted(one, max(nearness, _LEAST_NEARNESS)) for one in prediction.defendants)
+        defendants = tuple(_with_lower_confidence(one, max(nearness, _LEAST_NEARNESS)) for one in prediction.defendants)
         return dataclasses.replace(prediction, unfamiliar=True, defendants=defendants)
 
     def _nearness(self, case: Case) -> float:
-        """1 at the threshold."""
-        [similarity], [threshold] = self._similarities([_opening(simplified_case(case))]), self._arrays["threshold"]
+        """The case's similarity to its nearest centroid, divided by the threshold."""
+        [similarity], [threshold] = self._similarities([_opening(case)]), self._arrays["threshold"]
         return float(similarity / threshold) if threshold > 0 else 1.0
 
     def _similarities(self, texts: Iterable[str]) -> np.ndarray:
@@ -88,8 +88,13 @@ class Familiarity:
         return cosines.max(axis=1) * [self._vectorizer.coverage(text) for text in texts]
 
 
+def _first_sentences(case: Case) -> Case:
+    """It saves redacting the rest. A cut by characters would depend on the length of the names before it."""
+    return dataclasses.replace(case, fact="。".join(case.fact.split("。")[:_SENTENCES]))
+
+
 def _opening(case: Case) -> str:
-    """Without the defendants' names, and with all numbers alike."""
+    """The start of the fact, without the defendants' names, and with every number as 0."""
     fact = split_at_mentions(case.fact[: 2 * _OPENING], case.names).with_mentions_as(lambda rank: "")
     return re.sub(r"\d+", "0", fact.replace(MASK, _MASK_LENGTH * MASK))[:_OPENING]
 
@@ -123,7 +128,7 @@ def _unit_columns(matrix: np.ndarray) -> np.ndarray:
     return matrix / np.maximum(np.linalg.norm(matrix, axis=0), 1e-12)
 
 
-def _doubted(defendant: DefendantPrediction, nearness: float) -> DefendantPrediction:
+def _with_lower_confidence(defendant: DefendantPrediction, nearness: float) -> DefendantPrediction:
     def lowered(probability: float) -> float:
         return nearness * probability / (1 + probability**2)  # It keeps the order, and stays under a half.
 
@@ -133,7 +138,7 @@ def _doubted(defendant: DefendantPrediction, nearness: float) -> DefendantPredic
         confidence=None if defendant.confidence is None else lowered(defendant.confidence),
         confidences={kind: lowered(confidence) for kind, confidence in defendant.confidences.items()},
         alternatives={
-            kind: tuple(one._replace(probability=lowered(one.probability)) for one in weighed)
-            for kind, weighed in defendant.alternatives.items()
+            kind: tuple(one._replace(probability=lowered(one.probability)) for one in ranked)
+            for kind, ranked in defendant.alternatives.items()
         },
     )

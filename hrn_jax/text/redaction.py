@@ -31,7 +31,7 @@ _NUMBER = re.compile(r"(\d+[余多万亿千]*(?:[元克年月日时]|公斤)?)")
 _LETTERS = re.compile(r"[^\W\d_]+|[·•*×]")  # With the dots of 买买提·艾力 and the stars of 王**.
 _CHINESE_WORD = re.compile("[\u4e00-\u9fff]{2,}")
 _PARTICLES = frozenset("的了将被把在与及等给对并后到至用持让称是又再已都还")  # Names hardly ever have these.
-_ROLES = {"被害人", "受害人", "被害者", "受害者", "证人", "死者", "失主", "事主"}
+ROLES = {"被害人", "受害人", "被害者", "受害者", "证人", "死者", "失主", "事主"}
 # The common surnames, but for those that are also everyday words, such as 于, 向 and 曾.
 _SURNAMES = frozenset(
     "王李张刘陈杨黄赵吴周徐孙马朱胡郭何高林罗郑梁谢宋唐许韩冯邓曹彭肖田董袁潘蒋蔡杜叶程苏魏吕丁沈姚卢姜崔钟谭陆汪范金石廖"
@@ -41,6 +41,7 @@ _SURNAMES = frozenset(
 
 # Two cases are near-duplicates if they share this much of their word triples, as MinHash estimates it.
 _DUPLICATE_SHARE, _HASHES, _HASHES_PER_BAND = 0.4, 126, 3
+_MOST_TRIPLES = 2000
 _MULTIPLIERS = np.array([pow(0x9E3779B97F4A7C15, 1 + power, 2**64) for power in range(_HASHES)], np.uint64)
 
 
@@ -51,9 +52,12 @@ class RedactedCases(NamedTuple):
     groups: np.ndarray  # A number for each case, which near-duplicates share.
 
 
+_IN_DICTIONARY = ("word", "proper noun")
+
+
 class _Piece(NamedTuple):
     text: str
-    kind: Literal["word", "loose", "number", "other"]  # Others are mentions, particles and punctuation.
+    kind: Literal["word", "proper noun", "loose", "number", "other"]  # Others: mentions, particles and punctuation.
 
 
 def redact(cases: Iterable[Case]) -> RedactedCases:
@@ -61,9 +65,9 @@ def redact(cases: Iterable[Case]) -> RedactedCases:
     cases = list(cases)
     facts = [list(_pieces(case)) for case in cases]
     groups = _duplicate_groups(facts)
-    words = _shared(([piece.text for piece in fact if piece.kind == "word"] for fact in facts), groups)
+    words = shared_texts(([piece.text for piece in fact if piece.kind in _IN_DICTIONARY] for fact in facts), groups)
     facts = [_with_runs(fact, words) for fact in facts]
-    runs = _shared(([piece.text for piece in fact if piece.kind == "loose"] for fact in facts), groups)
+    runs = shared_texts(([piece.text for piece in fact if piece.kind == "loose"] for fact in facts), groups)
     masked = [dataclasses.replace(case, fact=_masked(fact, runs)) for case, fact in zip(cases, facts, strict=True)]
     return RedactedCases(masked, groups)
 
@@ -75,8 +79,8 @@ def _masked(pieces: Iterable[_Piece], common_runs: Container[str]) -> str:
     )
 
 
-def _shared(texts_by_case: Iterable[Iterable[str]], groups: np.ndarray) -> set[str]:
-    """The texts that enough groups of cases have."""
+def shared_texts(texts_by_case: Iterable[Iterable[str]], groups: np.ndarray) -> set[str]:
+    """The texts that `FEWEST_CASES` groups of cases have."""
     groups_of = collections.defaultdict[str, set[int]](set)
     for texts, group in zip(texts_by_case, groups.tolist(), strict=True):
         for text in set(texts):
@@ -85,16 +89,26 @@ def _shared(texts_by_case: Iterable[Iterable[str]], groups: np.ndarray) -> set[s
     return {text for text, found in groups_of.items() if len(found) >= FEWEST_CASES}
 
 
-def _with_runs(pieces: Iterable[_Piece], common_words: Container[str]) -> list[_Piece]:
-    """Joins neighbouring loose pieces. A rare word after one, or after a role, may be a name too, and joins them."""
+def texts_between_mentions(case: Case) -> list[str]:
+    """The stretches of a redacted fact that hold no mention of a defendant and no `MASK`."""
+    return split_at_mentions(case.fact, case.names).with_mentions_as(lambda rank: MASK).split(MASK)
+
+
+def _with_runs(pieces: Sequence[_Piece], common_words: Container[str]) -> list[_Piece]:
+    """Joins neighbouring loose pieces, and the rare words that may be names or parts of them."""
+
+    def is_rare(piece: _Piece) -> bool:
+        return piece.kind == "loose" or (piece.kind in _IN_DICTIONARY and piece.text not in common_words)
+
+    introduced = {piece.text for last, piece in itertools.pairwise(pieces) if last.text in ROLES and is_rare(piece)}
     joined = [_Piece("", "other")]
     for piece in pieces:
-        last = joined[-1]
-        may_be_name = piece.kind == "loose" or (piece.kind == "word" and piece.text not in common_words)
-        if may_be_name and last.kind == "loose":
-            joined[-1] = _Piece(last.text + piece.text, "loose")
+        looks_like_name = piece.kind == "proper noun" or piece.text[:1] in _SURNAMES
+        is_loose = piece.text in introduced or (is_rare(piece) and looks_like_name)
+        if joined[-1].kind == "loose" and (is_loose or is_rare(piece)):
+            joined[-1] = _Piece(joined[-1].text + piece.text, "loose")
         else:
-            joined.append(_Piece(piece.text, "loose") if may_be_name and last.text in _ROLES else piece)
+            joined.append(_Piece(piece.text, "loose") if is_loose else piece)
     return joined
 
 
@@ -109,17 +123,29 @@ def _pieces_between_mentions(text: str) -> Iterator[_Piece]:
         if index % 2:
             yield _Piece(part, "number")
             continue
-        # Without its hidden Markov model, jieba makes up no words.
-        for before, word in itertools.pairwise(["", *rjieba.cut(part, False)]):
-            # Some names are ordinary words: 王|成功, 被害人|高峰.
-            is_name = len(word) == 2 and (before in _SURNAMES or (before in _ROLES and word[0] in _SURNAMES))
-            yield _Piece(word, "loose") if is_name else _piece_of(word)
+        before, last = "", ""
+        for word in rjieba.cut(part, False):  # Without its hidden Markov model, jieba makes up no words.
+            yield _Piece(word, "loose") if _is_where_a_name_stands(before, last, word) else _piece_of(word)
+            before, last = (before + last)[-2:], word
+
+
+def _is_where_a_name_stands(before: str, last: str, word: str) -> bool:
+    """Some names are ordinary words: 王|成功, 被害人|高峰. But the 林 of 王林 ends a name, and starts none.
+
+    `last` is the word before this one, and `before` the two characters before that.
+    """
+    if len(word) != 2:
+        return False
+    if last in ROLES:
+        return word[0] in _SURNAMES
+    return last in _SURNAMES and _SURNAMES.isdisjoint(before)
 
 
 @functools.lru_cache(maxsize=1 << 18)
 def _piece_of(word: str) -> _Piece:
-    if _CHINESE_WORD.fullmatch(word) and not any(tag.startswith("nr") for _, tag in rjieba.tag(word, False)):
-        return _Piece(word, "word")  # The tag nr marks the dictionary's personal names.
+    if _CHINESE_WORD.fullmatch(word):
+        tags = {tag[:2] for _, tag in rjieba.tag(word, False)}  # nr is a person, ns a place, nt a body, nz any other.
+        return _Piece(word, "loose" if "nr" in tags else "proper noun" if tags & {"ns", "nt", "nz"} else "word")
     return _Piece(word, "loose" if _LETTERS.search(word) and word not in _PARTICLES else "other")
 
 
@@ -142,4 +168,5 @@ def _signature(fact: Sequence[_Piece]) -> np.ndarray:
     words = ["", "", *(text for text, kind in fact if kind in ("word", "number")), ""]
     triples = ("|".join(triple) for triple in zip(words, words[1:], words[2:], strict=False))
     hashes = np.array([zlib.crc32(triple.encode()) for triple in triples], np.uint64)
+    hashes = np.unique(hashes)[:_MOST_TRIPLES]  # Near-duplicates keep the same sample, and memory stays small.
     return (hashes[:, None] * _MULTIPLIERS).min(axis=0)

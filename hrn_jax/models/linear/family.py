@@ -9,6 +9,7 @@ import jax
 from hrn_jax.cases.case import OUTCOME_KINDS
 from hrn_jax.cases.labels import Labels
 from hrn_jax.config import Config
+from hrn_jax.console import log
 from hrn_jax.datasets.corpus import Corpus
 from hrn_jax.datasets.splits import Splits
 from hrn_jax.errors import UserError
@@ -18,6 +19,7 @@ from hrn_jax.models.linear.config import Arrays, LinearConfig
 from hrn_jax.models.linear.fitting import fit
 from hrn_jax.models.linear.model import LinearModel
 from hrn_jax.models.seam import Params, ParamShapes
+from hrn_jax.text.redaction import FEWEST_CASES
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +49,13 @@ class LinearSpec:
         return {name: jax.ShapeDtypeStruct(*shape) for name, shape in self.config.param_shapes().items()}
 
     def fit(self, corpus: Corpus) -> tuple[Arrays, dict[str, float]]:
-        return fit(self.config, corpus)
+        params, losses = fit(self.config, corpus)
+        if not params["ngrams.idf"].any():
+            log.warning(
+                f"No n-gram is in {FEWEST_CASES} different training cases, and rarer ones would give the cases away. "
+                "So the linear model learns little more than how common each label is. Give it more cases."
+            )
+        return params, losses
 
     def bind(self, params: Params, precision: str) -> LinearModel:
         return LinearModel(self.config, params)

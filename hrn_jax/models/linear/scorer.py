@@ -115,5 +115,3 @@ class Scorer(HeadScorer):
         if not any(one.named for one in views):
             return None
         return Features(views, self._vectorizer, self.config).ridge_scores(self._weights, self.params["ridge.bias"])
-
-    read = ridge_scores  # Until hrn/ngrams.py gives way to the ensemble.
