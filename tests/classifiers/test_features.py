@@ -1,15 +1,22 @@
 import numpy as np
 import pytest
 
+from hrn_jax.datasets.synthetic import synthetic_cases
 from hrn_jax.errors import UserError
 from hrn_jax.formats.readers import make_case
-from hrn_jax.models.classifiers.features import row_for, tokenize_case
-from hrn_jax.models.classifiers.word_vectors import with_latent_vectors, with_word_vectors
-from hrn_jax.models.classifiers.words import SPECIAL, build_vocabulary, checksum, segment
+from hrn_jax.models.classifiers.examples import row_for, tokenize_case
+from hrn_jax.models.classifiers.words import (
+    SPECIAL,
+    build_vocabulary,
+    checksum,
+    segment,
+    with_latent_vectors,
+    with_word_vectors,
+)
 
 FACT = "被告人{0}伙同{1}盗窃手机，价值5,300元。{1}望风，{0}销赃。"
 CASE = make_case(FACT.format("王某", "李某"), ["王某", "李某"])
-VOCABULARY = build_vocabulary([CASE], min_count=1)
+VOCABULARY = build_vocabulary([], min_count=1, label_texts=[FACT])
 
 
 def rows_by_name(case, max_tokens=100):
@@ -63,8 +70,9 @@ def test_words_start_where_the_text_has_them():
 
 def test_a_vocabulary_holds_no_name_however_often_it_occurs():
     others = ["张建国", "诸葛亮", "翟秀莲", "买买提", "高峰", "Johnson", "13912345678"]
-    case = make_case("".join(f"被告人濮阳殴打被害人{name}，致{name}受伤。" for name in others * 30), ["濮阳"])
-    kept = set(build_vocabulary([case], min_count=1).checksums.tolist())
+    told = "".join(f"被告人濮阳殴打被害人{name}，致{name}受伤。" for name in others)
+    cases = [make_case(told + case.fact, ["濮阳"]) for case in synthetic_cases(30, "words")]
+    kept = set(build_vocabulary(cases, min_count=1).checksums.tolist())
     assert checksum("被害人") in kept
     parts = {name[start : start + size] for name in others for size in (2, 3) for start in range(len(name) - size + 1)}
     assert not [part for part in (*parts, *others, "濮阳", "濮") if checksum(part) in kept]

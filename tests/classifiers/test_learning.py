@@ -14,6 +14,7 @@ from hrn_jax.datasets.synthetic import synthetic_cases
 from hrn_jax.errors import UserError
 from hrn_jax.formats.entries import Entry
 from hrn_jax.formats.readers import make_case
+from hrn_jax.hardware.sharding import make_mesh, replicate_locally
 from hrn_jax.models.families import load_spec, make_learner, save_spec
 from hrn_jax.models.step import Placement
 from tests.classifiers.law_files import write_law
@@ -94,3 +95,14 @@ def test_a_stored_spec_predicts_alike_without_the_law_files(tmp_path):
     assert (late.judgment.charges, late.judgment.term.term_class) == (best["charges"].answer, best["term"].answer)
     assert late.confidence == pytest.approx(np.prod([one.probability for one in best.values()]))
     assert len(late.alternatives["term"]) == 11
+
+
+def test_prediction_compiles_nothing_after_its_programs_were_compiled_from_shapes(tmp_path, caplog):
+    spec = learner_for("ladan", tmp_path).spec
+    params = replicate_locally(random_params(spec), make_mesh(jax.local_devices()))
+    with jax.log_compiles():
+        assert spec.compile_prediction("float32") > 0
+        assert "Finished XLA compilation of jit(score)" in caplog.text
+        caplog.clear()
+        spec.bind(params, "float32").predict(CASES, explain=True)
+    assert not [record.getMessage() for record in caplog.records if "XLA compilation" in record.getMessage()]

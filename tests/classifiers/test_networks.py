@@ -7,10 +7,10 @@ from flax import nnx
 from scipy.special import expit as sigmoid
 from scipy.special import log_softmax, softmax
 
-from hrn_jax.models.classifiers.features import Row, stack_rows
+from hrn_jax.models.classifiers.examples import Row, stack_rows
 from hrn_jax.models.classifiers.label_texts import LabelTexts
 from hrn_jax.models.classifiers.ladan import LADAN
-from hrn_jax.models.classifiers.layers import Sizes
+from hrn_jax.models.classifiers.layers import LayerSizes
 from hrn_jax.models.classifiers.mamd import MAMD
 from hrn_jax.models.classifiers.mpbfn import MPBFN
 from hrn_jax.models.classifiers.network import Head
@@ -22,7 +22,7 @@ from hrn_jax.nn.params import assemble, param_shapes
 from tests.classifiers.reference import Weights, attend, elu, norm, project, relu
 
 WIDTH = 8
-SIZES = Sizes(vocab_size=30, embedding_size=6, hidden_size=WIDTH)
+SIZES = LayerSizes(vocab_size=30, embedding_size=6, hidden_size=WIDTH)
 HEADS = {"articles": Head(5, True), "charges": Head(4, True), "term": Head(11, False)}
 NEIGHBOURS = {"articles": [[1, 3], [0], [], [0], []], "charges": [[2], [], [0], []]}
 COMMUNITIES = [[0, 1, 3], [2], [4]]

@@ -9,13 +9,13 @@ import pytest
 
 from hrn_jax.errors import UserError
 from hrn_jax.formats.readers import make_case
-from hrn_jax.models.classifiers.features import row_for, stack_rows, tokenize_case
+from hrn_jax.models.classifiers.examples import row_for, stack_rows, tokenize_case
 from hrn_jax.models.families import load_spec, make_learner, save_spec
 from hrn_jax.nn.bert import Bert
 from hrn_jax.nn.dropout import no_dropout
 from hrn_jax.nn.execution import Execution
 from hrn_jax.nn.params import assemble
-from hrn_jax.pretrained.bert import read_config, read_weights
+from hrn_jax.pretrained.loader import open_pretrained
 from tests.runs import tiny_plan
 from tests.tiny_bert import PIECES, write_tiny_bert
 
@@ -73,7 +73,8 @@ def test_the_heads_read_the_first_state_of_the_pretrained_layers(tmp_path):
     [row] = rows_by_name(learner.spec, "王某盗窃", ["王某"]).values()
     inputs = stack_rows([row._replace(input_ids=np.minimum(row.input_ids, len(PIECES) - 1))], 1, 16)
     logits = learner.spec.network(params, Execution())(inputs, None, no_dropout()).logits["charges"]
-    pretrained = assemble(read_weights(source, layers=1), Bert, read_config(source, layers=1), Execution())
+    opened = open_pretrained(source, 1)
+    pretrained = assemble(opened.read_weights(), Bert, opened.config, Execution())
     first = pretrained(inputs.input_ids, inputs.lengths, no_dropout())[:, 0]
     np.testing.assert_allclose(logits, first @ params["outputs.charges.kernel"], atol=1e-5)
     assert len(np.unique(params["bert.word_embeddings.embedding"][len(PIECES) :], axis=0)) == 17

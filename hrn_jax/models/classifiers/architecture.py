@@ -7,7 +7,7 @@ import numpy as np
 from flax import nnx
 
 from hrn_jax.config import Config
-from hrn_jax.models.classifiers.network import Heads, Network
+from hrn_jax.models.classifiers.network import ClassifierNetwork, Heads
 from hrn_jax.models.step import ParamGroup
 from hrn_jax.nn.execution import Execution
 from hrn_jax.storage.weight_files import HostParams
@@ -22,7 +22,7 @@ class Tokens(NamedTuple):
 
 
 class SpecialIds(NamedTuple):
-    """Tokens that no text gives, but for the first."""
+    """The ids of the unknown token, and of the tokens that no text gives."""
 
     unk_id: int
     asked_id: int  # Stands for each mention of the defendant who is being judged.
@@ -31,8 +31,8 @@ class SpecialIds(NamedTuple):
     suffix: tuple[int, ...] = ()  # and after it.
 
 
-class Vocabulary(Protocol):
-    """From text to token ids."""
+class FactTokenizer(Protocol):
+    """Cuts a fact into the tokens that one baseline reads."""
 
     @property
     def special(self) -> SpecialIds: ...
@@ -45,11 +45,11 @@ class Vocabulary(Protocol):
         """`text` is a stretch of a fact between two mentions, and may be empty."""
 
 
-class Architecture(Protocol):
+class ClassifierArchitecture(Protocol):
     """One baseline's sizes and vocabulary."""
 
     @property
-    def vocabulary(self) -> Vocabulary: ...
+    def vocabulary(self) -> FactTokenizer: ...
 
     @property
     def kinds(self) -> tuple[str, ...]:
@@ -65,7 +65,7 @@ class Architecture(Protocol):
     def micro_batch_tokens(self, on_cpu: bool) -> int:
         """How many tokens a device does best to take at a time. Training halves it until a step fits."""
 
-    def network(self, heads: Heads, execution: Execution, rngs: nnx.Rngs) -> Network: ...
+    def network(self, heads: Heads, execution: Execution, rngs: nnx.Rngs) -> ClassifierNetwork: ...
 
     def pretrained_params(self, config: Config, random: HostParams, facts: Iterable[np.ndarray]) -> HostParams:
         """The first weights that replace some of the `random` ones. `facts` are the training facts' token ids."""

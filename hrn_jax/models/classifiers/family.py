@@ -1,4 +1,4 @@
-"""The neural baselines' side of the seam."""
+"""How a neural baseline is made and loaded: its side of `models/seam.py`."""
 
 import functools
 import importlib
@@ -12,9 +12,9 @@ from hrn_jax.console import log
 from hrn_jax.datasets.splits import Splits
 from hrn_jax.errors import UserError
 from hrn_jax.files import Path
-from hrn_jax.models.classifiers.examples import Examples
+from hrn_jax.models.classifiers.examples import LabelledFacts
+from hrn_jax.models.classifiers.model import ClassifierSpec
 from hrn_jax.models.classifiers.objective import objectives
-from hrn_jax.models.classifiers.spec import ClassifierSpec
 from hrn_jax.models.gradient import GradientLearner, Sampler
 from hrn_jax.models.seam import Learner
 
@@ -35,7 +35,7 @@ def make_learner(config: Config, splits: Splits, dataset: str, resumed: Classifi
     kinds = tuple(kind for kind in architecture.kinds if kind in corpus.labels.kinds)
     if not kinds:
         raise UserError(f"{family} predicts {' and '.join(architecture.kinds)}, and {corpus.source} has none.")
-    examples = Examples(corpus, architecture.vocabulary, kinds)
+    examples = LabelledFacts(corpus, architecture.vocabulary, kinds)
     _log_missing_labels(family, architecture.kinds, examples)
     spec = resumed or ClassifierSpec(
         family=family,
@@ -53,6 +53,7 @@ def make_learner(config: Config, splits: Splits, dataset: str, resumed: Classifi
         facts = (examples[index].fact.ids for index in range(len(examples.questions)))
         return random | architecture.pretrained_params(config, random, facts)
 
+    compile_prediction = functools.partial(spec.compile_prediction, config.model.precision)
     return GradientLearner(
         spec=spec,
         settings=config.train,
@@ -60,6 +61,7 @@ def make_learner(config: Config, splits: Splits, dataset: str, resumed: Classifi
         objectives=functools.partial(objectives, spec, config, examples, sampler),
         group_of=architecture.group_of,
         first_params=first_params,
+        compile_validation=compile_prediction if splits.valid or splits.test else None,
     )
 
 
@@ -67,7 +69,7 @@ def load_spec(saved: dict[str, Any], folder: Path) -> ClassifierSpec:
     return ClassifierSpec.from_json(saved, _architectures(saved["family"]).load_architecture(saved, folder))
 
 
-def _log_missing_labels(family: str, possible: tuple[str, ...], examples: Examples) -> None:
+def _log_missing_labels(family: str, possible: tuple[str, ...], examples: LabelledFacts) -> None:
     if missing := [kind for kind in possible if kind not in examples.labelled]:
         kept = " and ".join(examples.labelled)
         log.info(f"The training cases have no {' or '.join(missing)}, so {family} keeps its parts for {kept} only.")

@@ -8,7 +8,7 @@ import numpy as np
 from hrn_jax.cases.labels import Labels
 from hrn_jax.console import log
 from hrn_jax.datasets.law import statutes_by_charge, text_of_charge
-from hrn_jax.models.classifiers.features import Row, stack_rows
+from hrn_jax.models.classifiers.examples import Row, stack_rows
 from hrn_jax.models.classifiers.network import Inputs
 from hrn_jax.models.classifiers.words import WordVocabulary, segment
 

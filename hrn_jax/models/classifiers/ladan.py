@@ -13,11 +13,11 @@ from jax import Array
 from scipy.sparse.csgraph import connected_components
 
 from hrn_jax.models.classifiers.label_texts import LabelTexts
-from hrn_jax.models.classifiers.layers import BiGRU, Sizes, drop, masked_softmax, weighted_sum, word_embedding
+from hrn_jax.models.classifiers.layers import BiGRU, LayerSizes, drop, masked_softmax, weighted_sum, word_embedding
 from hrn_jax.models.classifiers.network import (
+    ClassifierNetwork,
     Heads,
     Inputs,
-    Network,
     Outputs,
     Targets,
     output_layer,
@@ -32,14 +32,14 @@ _COMMUNITY_WEIGHT = 0.1
 _WORDS, _POOLED = range(2)  # Dropout's sites.
 
 
-class Words(NamedTuple):
+class WordStates(NamedTuple):
     """Texts after the word GRU, which both readings share."""
 
     states: Array  # [B, T, H]
     in_sentence: Array  # bool [B, S, T]
 
 
-class Law(NamedTuple):
+class EncodedStatutes(NamedTuple):
     """What the statutes alone decide."""
 
     distinctions: Array  # [communities, 2H], the paper's β
@@ -54,7 +54,7 @@ class HierarchicalAttention(nnx.Module):
         self.sentence_gru = BiGRU(width, width, rngs)
         self.sentence_key = nnx.Linear(width, width, use_bias=False, rngs=rngs)
 
-    def __call__(self, words: Words, word_query: Array, sentence_query: Array) -> tuple[Array, Array]:
+    def __call__(self, words: WordStates, word_query: Array, sentence_query: Array) -> tuple[Array, Array]:
         """The text's vector, and each word's weight in it. A query is [H] or [B, H]."""
         word_weights = masked_softmax(_scores(self.word_key, word_query, words.states)[:, None], words.in_sentence)
         exists = words.in_sentence.any(axis=-1)
@@ -80,10 +80,10 @@ class Distillation(nnx.Module):
         return jnp.tanh(jnp.where(texts.links.any(axis=1, keepdims=True), self.output(vectors - shared), vectors))
 
 
-class LADAN(Network):
+class LADAN(ClassifierNetwork):
     """The multi-task variant. Its graph is of the articles, or of the charges where a corpus has no articles."""
 
-    def __init__(self, sizes: Sizes, heads: Heads, rngs: nnx.Rngs, texts: Mapping[str, LabelTexts]) -> None:
+    def __init__(self, sizes: LayerSizes, heads: Heads, rngs: nnx.Rngs, texts: Mapping[str, LabelTexts]) -> None:
         width, self.kinds = sizes.hidden_size, tuple(heads)
         ((self.graph_kind, self.texts),) = texts.items()
         self.embedding = word_embedding(sizes, rngs)
@@ -99,7 +99,7 @@ class LADAN(Network):
         self.statute_hidden = nnx.Linear(2 * width, 2 * width, rngs=rngs)
         self.statute_output = nnx.Linear(2 * width, len(self.texts.links), rngs=rngs)
 
-    def encode_labels(self) -> Law:
+    def encode_labels(self) -> EncodedStatutes:
         words = self._read_words(self.embedding(self.texts.inputs.input_ids), self.texts.inputs)
         first, _ = self.first_reading(words, *self.queries[...])
         distilled, members = first, self._members()
@@ -112,9 +112,9 @@ class LADAN(Network):
         both, _ = self._read_again(words, first, distinctions[members.argmax(axis=1)])
         logits = self.statute_output(jax.nn.relu(self.statute_hidden(both)))
         losses = optax.softmax_cross_entropy_with_integer_labels(logits, jnp.arange(len(logits)))
-        return Law(distinctions, losses.mean() / len(logits))
+        return EncodedStatutes(distinctions, losses.mean() / len(logits))
 
-    def __call__(self, inputs: Inputs, labels: Law, dropout: Dropout) -> Outputs:
+    def __call__(self, inputs: Inputs, labels: EncodedStatutes, dropout: Dropout) -> Outputs:
         words = self._read_words(dropout.at(_WORDS).features(self.embedding(inputs.input_ids)), inputs)
         first, first_attention = self.first_reading(words, *self.queries[...])
         community = self.community(first)
@@ -123,7 +123,7 @@ class LADAN(Network):
         logits = {kind: self.outputs[kind](jax.nn.relu(self.hidden[kind](both))) for kind in self.kinds}
         return Outputs(logits | {"community": community}, (first_attention + second_attention) / 2)
 
-    def extra_loss(self, outputs: Outputs, labels: Law, targets: Targets) -> Array:
+    def extra_loss(self, outputs: Outputs, labels: EncodedStatutes, targets: Targets) -> Array:
         gold = targets[self.graph_kind] @ self._members().astype(np.float32)
         return _COMMUNITY_WEIGHT * spread_cross_entropy(outputs.logits["community"], gold) + labels.loss
 
@@ -131,13 +131,13 @@ class LADAN(Network):
         count, community = connected_components(self.texts.links, directed=False)
         return community[:, None] == np.arange(count)
 
-    def _read_words(self, embedded: Array, inputs: Inputs) -> Words:
+    def _read_words(self, embedded: Array, inputs: Inputs) -> WordStates:
         """Sentences stay end to end, and the GRU starts afresh at each, so that none of them needs padding."""
         is_stop = (inputs.input_ids == FULL_STOP_ID).astype(int)
         sentence = jnp.minimum(1 + jnp.cumsum(is_stop, axis=1) - is_stop, MOST_SENTENCES) * inputs.mask
         numbers = jnp.arange(1, 1 + min(MOST_SENTENCES, sentence.shape[1]))
-        return Words(self.word_gru(embedded, sentence), sentence[:, None] == numbers[:, None])
+        return WordStates(self.word_gru(embedded, sentence), sentence[:, None] == numbers[:, None])
 
-    def _read_again(self, words: Words, first: Array, distinction: Array) -> tuple[Array, Array]:
+    def _read_again(self, words: WordStates, first: Array, distinction: Array) -> tuple[Array, Array]:
         second, attention = self.second_reading(words, *jnp.split(self.second_queries(distinction), 2, axis=-1))
         return jnp.concatenate([first, second], axis=-1), attention

@@ -15,20 +15,21 @@ _FILTER_WIDTHS = (2, 3, 4, 5)
 _MASK_VALUE = -1e9
 
 
-class Sizes(NamedTuple):
-    """Of a word model."""
+class LayerSizes(NamedTuple):
+    """The sizes of a word model's layers."""
 
     vocab_size: int
     embedding_size: int
     hidden_size: int  # All the convolutions together, or both directions of a GRU.
 
 
-def word_embedding(sizes: Sizes, rngs: nnx.Rngs) -> nnx.Embed:
+def word_embedding(sizes: LayerSizes, rngs: nnx.Rngs) -> nnx.Embed:
     initializer = nnx.initializers.normal(EMBEDDING_STDDEV)
     return nnx.Embed(sizes.vocab_size, sizes.embedding_size, embedding_init=initializer, rngs=rngs)
 
 
 def drop(vectors: Array, dropout: Dropout) -> Array:  # [B, D]
+    """Dropout on one vector for each row."""
     return dropout.features(vectors[:, None])[:, 0]
 
 
@@ -48,7 +49,7 @@ def masked_mean(states: Array, mask: Array) -> Array:
 class ConvolutionalEncoder(nnx.Module):
     """Each filter's largest response to any run of words. Runs may hang over the end, so short facts have some."""
 
-    def __init__(self, sizes: Sizes, rngs: nnx.Rngs) -> None:
+    def __init__(self, sizes: LayerSizes, rngs: nnx.Rngs) -> None:
         filters = sizes.hidden_size // len(_FILTER_WIDTHS)
         # Small at first: the maxima are all positive, and large ones would saturate the gates that read them.
         initializer = nnx.initializers.variance_scaling(0.1, "fan_in", "normal")

@@ -4,8 +4,8 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
-from hrn_jax.models.classifiers.layers import BiGRU, Sizes, drop, masked_softmax, weighted_sum, word_embedding
-from hrn_jax.models.classifiers.network import Heads, Inputs, Network, Outputs, output_layer
+from hrn_jax.models.classifiers.layers import BiGRU, LayerSizes, drop, masked_softmax, weighted_sum, word_embedding
+from hrn_jax.models.classifiers.network import ClassifierNetwork, Heads, Inputs, Outputs, output_layer
 from hrn_jax.models.classifiers.words import SPECIAL
 from hrn_jax.nn.dropout import Dropout
 
@@ -25,10 +25,10 @@ class AttentionScore(nnx.Module):
         return self.query(jnp.tanh(self.key(states)))[..., 0]
 
 
-class MAMD(Network):
+class MAMD(ClassifierNetwork):
     """It predicts charges only."""
 
-    def __init__(self, sizes: Sizes, heads: Heads, rngs: nnx.Rngs) -> None:
+    def __init__(self, sizes: LayerSizes, heads: Heads, rngs: nnx.Rngs) -> None:
         width = sizes.hidden_size
         self.embedding = word_embedding(sizes, rngs)
         self.lower = BiGRU(sizes.embedding_size, width, rngs)

@@ -1,44 +1,126 @@
-"""A neural baseline with its weights: from cases to predictions."""
+"""A neural baseline: its spec, which is all but the weights, and the model that predicts with the weights."""
 
-import bisect
+import collections
 import dataclasses
 import functools
 from collections.abc import Collection, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
+from flax import nnx
 
 from hrn_jax.cases.case import Case
 from hrn_jax.cases.explanation import attention_by_sentence, unread_spans
+from hrn_jax.cases.labels import Labels
 from hrn_jax.cases.prediction import NEVER_NAMED, DefendantPrediction, Prediction, TermOfClass
-from hrn_jax.hardware.devices import is_cpu
+from hrn_jax.cases.terms import TERM_CLASSES
+from hrn_jax.hardware.devices import compiler_options, is_cpu, memory_needed
 from hrn_jax.hardware.sharding import BY_DEVICE, REPLICATED, make_mesh
-from hrn_jax.models.classifiers.features import Row, TokenizedCase, row_for, stack_rows, tokenize_case
-from hrn_jax.models.classifiers.network import Inputs, Outputs
+from hrn_jax.models.classifiers.architecture import ClassifierArchitecture
+from hrn_jax.models.classifiers.examples import FactTokens, Row, row_for, stack_rows, tokenize_case
+from hrn_jax.models.classifiers.network import ClassifierNetwork, Head, Heads, Inputs, Outputs
 from hrn_jax.models.decisions import Candidates, Choice, choose_by_sigmoids, choose_by_softmax, defendant_prediction
-from hrn_jax.models.seam import Params
+from hrn_jax.models.seam import Model, Params, ParamShapes
 from hrn_jax.nn.dropout import no_dropout
 from hrn_jax.nn.execution import Execution
+from hrn_jax.nn.params import assemble, named_params, param_shapes
 
-if TYPE_CHECKING:
-    from hrn_jax.models.classifiers.spec import ClassifierSpec
-
-_LENGTHS = (128, 256, 384, 512, 1024)
-_MOST_ROWS = {"cpu": 8, "accelerator": 64}  # On one device.
+# Rows are padded to one of these lengths, or to `max_tokens`. An accelerator compiles slowly, so it has few.
+_CPU_LENGTHS, _ACCELERATOR_LENGTHS = (128, 256, 384, 512, 1024), (256, 1024)
+_MOST_CPU_ROWS, _MOST_ACCELERATOR_ROWS = 8, 64  # On one device at a time.
 _CASES_AT_ONCE = 512
 
 
-class Classifier:
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class ClassifierSpec:
+    """One baseline's architecture, with a head for each label kind of its training cases."""
+
+    family: str
+    dataset: str
+    labels: Labels
+    architecture: ClassifierArchitecture
+    kinds: tuple[str, ...]
+    multi_label: tuple[str, ...]  # The kinds of which some training defendant has several.
+    median_months: tuple[int | None, ...]  # Of the training terms in each class.
+
+    @property
+    def max_tokens(self) -> int:
+        return self.architecture.max_tokens
+
+    @property
+    def heads(self) -> Heads:
+        sizes = {"articles": len(self.labels.articles), "charges": len(self.labels.charges), "term": TERM_CLASSES}
+        return {kind: Head(sizes[kind], kind in self.multi_label) for kind in self.kinds}
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "architecture": self.architecture.to_json(),
+            "max_tokens": self.max_tokens,
+            "kinds": list(self.kinds),
+            "multi_label": list(self.multi_label),
+            "median_months": list(self.median_months),
+        }
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any], architecture: ClassifierArchitecture) -> Self:
+        return cls(
+            family=saved["family"],
+            dataset=saved["dataset"],
+            labels=Labels.from_json(saved["labels"]),
+            architecture=architecture,
+            kinds=tuple(saved["kinds"]),
+            multi_label=tuple(saved["multi_label"]),
+            median_months=tuple(saved["median_months"]),
+        )
+
+    def files(self) -> dict[str, bytes]:
+        return self.architecture.files()
+
+    def describe(self) -> dict[str, str]:
+        return self.architecture.describe() | {"Reads": f"up to {self.max_tokens:,} tokens for each defendant"}
+
+    def param_shapes(self) -> ParamShapes:
+        return param_shapes(self._build, Execution())
+
+    def random_params(self, seed: int) -> dict[str, np.ndarray]:
+        return jax.device_get(jax.jit(lambda seed: named_params(self._build(Execution(), seed)))(seed))
+
+    def network(self, params: Params, execution: Execution) -> ClassifierNetwork:
+        return assemble(params, self._build, execution)
+
+    def bind(self, params: Params, precision: str) -> Model:
+        return ClassifierModel(self, params, precision)
+
+    def compile_prediction(self, precision: str) -> int:
+        """Compiles every program that `predict` can run, and gives the most bytes that one needs on a device."""
+        programs, whole = (
+            _local_programs(self, precision),
+            jax.NamedSharding(make_mesh(jax.local_devices()), REPLICATED),
+        )
+        params = {name: leaf.update(sharding=whole) for name, leaf in self.param_shapes().items()}
+        lowered = [programs.encode_labels.lower(params)]
+        labels = lowered[0].out_info
+        lowered += [programs.score.lower(params, labels, stack_rows([], *shape)) for shape in programs.shapes]
+        return max(memory_needed(program.compile()) for program in lowered)
+
+    def _build(self, execution: Execution, seed: int = 0) -> ClassifierNetwork:
+        return self.architecture.network(self.heads, execution, nnx.Rngs(jax.random.key(seed)))
+
+
+class _Programs(NamedTuple):
+    """The jitted functions of prediction, and the shapes that they run in."""
+
+    encode_labels: Any
+    score: Any
+    shapes: list[tuple[int, int]]  # Rows over all local devices, and their length. The shortest comes first.
+
+
+class ClassifierModel:
     """A row's own length decides the shape that it runs in, so no answer depends on the other cases."""
 
-    def __init__(self, spec: "ClassifierSpec", params: Params, precision: str) -> None:
-        self._spec, self._params = spec, params
-        device = jax.local_devices()[0]
-        self._encode_labels, self._score = _programs(spec, spec.architecture.execution(precision, device))
-        self._lengths = [*(length for length in _LENGTHS if length < spec.max_tokens), spec.max_tokens]
-        self._tokens = spec.architecture.micro_batch_tokens(is_cpu(device))
-        self._most_rows = _MOST_ROWS["cpu" if is_cpu(device) else "accelerator"]
+    def __init__(self, spec: ClassifierSpec, params: Params, precision: str) -> None:
+        self._spec, self._params, self._programs = spec, params, _local_programs(spec, precision)
         terms = (TermOfClass(stated_class=index, months=months) for index, months in enumerate(spec.median_months))
         self._candidates = {
             "articles": Candidates.of("articles", ((article,) for article in spec.labels.articles)),
@@ -47,17 +129,17 @@ class Classifier:
         }
 
     def predict(self, cases: Sequence[Case], *, explain: bool, given: Collection[str] = ()) -> list[Prediction]:
-        """A baseline has no first level to be given."""
+        """`given` labels change nothing, since these networks take no label as an input."""
         groups = (cases[start : start + _CASES_AT_ONCE] for start in range(0, len(cases), _CASES_AT_ONCE))
         return [prediction for group in groups for prediction in self._predict(group, explain)]
 
     def warm_up(self) -> None:
-        for length in self._lengths:
-            self._run([], length)
+        for shape in self._programs.shapes:
+            self._run([], shape)
 
     @functools.cached_property
     def _labels(self) -> Any:
-        return self._encode_labels(self._params)
+        return self._programs.encode_labels(self._params)
 
     def _predict(self, cases: Sequence[Case], explain: bool) -> Iterator[Prediction]:
         vocabulary = self._spec.architecture.vocabulary
@@ -71,28 +153,24 @@ class Classifier:
             yield self._prediction(case, tokens, [(row, next(outputs)) for row in own], explain)
 
     def _outputs(self, rows: Sequence[Row]) -> list[Outputs]:
-        by_length: dict[int, list[int]] = {}
+        by_shape = collections.defaultdict(list)
         for index, row in enumerate(rows):
-            length = self._lengths[bisect.bisect_left(self._lengths, len(row.input_ids))]
-            by_length.setdefault(length, []).append(index)
+            shape = next(shape for shape in self._programs.shapes if len(row.input_ids) <= shape[1])
+            by_shape[shape].append(index)
         outputs: dict[int, Outputs] = {}
-        for length, indices in by_length.items():
-            count = self._rows_at(length)
+        for (count, length), indices in by_shape.items():
             for start in range(0, len(indices), count):
                 chosen = indices[start : start + count]
-                outputs.update(zip(chosen, self._run([rows[index] for index in chosen], length), strict=True))
+                outputs.update(zip(chosen, self._run([rows[index] for index in chosen], (count, length)), strict=True))
         return [outputs[index] for index in range(len(rows))]
 
-    def _rows_at(self, length: int) -> int:
-        return min(max(1, self._tokens // length), self._most_rows) * jax.local_device_count()
-
-    def _run(self, rows: Sequence[Row], length: int) -> list[Outputs]:
-        inputs = stack_rows(rows, self._rows_at(length), length)
-        arrays, structure = jax.tree.flatten(jax.device_get(self._score(self._params, self._labels, inputs)))
+    def _run(self, rows: Sequence[Row], shape: tuple[int, int]) -> list[Outputs]:
+        outputs = self._programs.score(self._params, self._labels, stack_rows(rows, *shape))
+        arrays, structure = jax.tree.flatten(jax.device_get(outputs))
         return [jax.tree.unflatten(structure, [array[index] for array in arrays]) for index in range(len(rows))]
 
     def _prediction(
-        self, case: Case, tokenized: TokenizedCase, answers: Sequence[tuple[Row, Outputs]], explain: bool
+        self, case: Case, tokenized: FactTokens, answers: Sequence[tuple[Row, Outputs]], explain: bool
     ) -> Prediction:
         starts, first = tokenized.fact.starts, len(self._spec.architecture.vocabulary.special.prefix)
         defendants = [DefendantPrediction(name, no_judgment=NEVER_NAMED) for name in case.names]
@@ -120,9 +198,17 @@ class Classifier:
         return choose_by_softmax(self._candidates[kind], logits)
 
 
+def _local_programs(spec: ClassifierSpec, precision: str) -> _Programs:
+    return _programs(spec, spec.architecture.execution(precision, jax.local_devices()[0]))
+
+
 @functools.lru_cache(maxsize=4)  # Every validation binds new weights to the same spec.
-def _programs(spec: "ClassifierSpec", execution: Execution) -> tuple[Any, Any]:
-    mesh = make_mesh(jax.local_devices())
+def _programs(spec: ClassifierSpec, execution: Execution) -> _Programs:
+    mesh, on_cpu = make_mesh(jax.local_devices()), is_cpu(jax.local_devices()[0])
+    usual, most_rows = (_CPU_LENGTHS, _MOST_CPU_ROWS) if on_cpu else (_ACCELERATOR_LENGTHS, _MOST_ACCELERATOR_ROWS)
+    lengths = [*(length for length in usual if length < spec.max_tokens), spec.max_tokens]
+    tokens = spec.architecture.micro_batch_tokens(on_cpu)
+    shapes = [(min(max(1, tokens // length), most_rows) * mesh.size, length) for length in lengths]
 
     def encode_labels(params: Params) -> Any:
         with jax.default_matmul_precision(execution.matmul_precision):
@@ -133,4 +219,11 @@ def _programs(spec: "ClassifierSpec", execution: Execution) -> tuple[Any, Any]:
         with jax.default_matmul_precision(execution.matmul_precision):
             return spec.network(params, execution)(inputs, labels, no_dropout())
 
-    return jax.jit(encode_labels), jax.jit(score)
+    # With the shardings stated, a program compiled from shapes alone is the one that real arrays run.
+    whole, by_device = jax.NamedSharding(mesh, REPLICATED), jax.NamedSharding(mesh, BY_DEVICE)
+    jit = functools.partial(jax.jit, compiler_options=compiler_options(mesh))
+    return _Programs(
+        jit(encode_labels, in_shardings=whole, out_shardings=whole),
+        jit(score, in_shardings=(whole, whole, by_device)),
+        shapes,
+    )

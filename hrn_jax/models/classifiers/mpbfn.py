@@ -9,13 +9,21 @@ from jax import Array
 
 from hrn_jax.models.classifiers.layers import (
     ConvolutionalEncoder,
-    Sizes,
+    LayerSizes,
     drop,
     masked_softmax,
     weighted_sum,
     word_embedding,
 )
-from hrn_jax.models.classifiers.network import NOT_A_NUMBER, Head, Heads, Inputs, Network, Outputs, spread_cross_entropy
+from hrn_jax.models.classifiers.network import (
+    NOT_A_NUMBER,
+    ClassifierNetwork,
+    Head,
+    Heads,
+    Inputs,
+    Outputs,
+    spread_cross_entropy,
+)
 from hrn_jax.models.classifiers.words import DIGITS
 from hrn_jax.nn.dropout import Dropout
 
@@ -26,7 +34,7 @@ _DIGIT_SIZE = 25
 class Collocations(nnx.Module):
     """A vector for each numeral with the word before it (价值 5000), and with the unit after it (5000 元)."""
 
-    def __init__(self, sizes: Sizes, rngs: nnx.Rngs) -> None:
+    def __init__(self, sizes: LayerSizes, rngs: nnx.Rngs) -> None:
         self.digits = nnx.Embed(10 * DIGITS, _DIGIT_SIZE, rngs=rngs)
         self.number = nnx.Linear(DIGITS * _DIGIT_SIZE, sizes.embedding_size, rngs=rngs)
         self.cell = nnx.OptimizedLSTMCell(sizes.embedding_size, sizes.hidden_size, rngs=rngs)
@@ -59,10 +67,10 @@ class TermView(nnx.Module):
         return self.output(gated * gate)
 
 
-class MPBFN(Network):
+class MPBFN(ClassifierNetwork):
     """Products of probabilities are kept as sums of logits, which a softmax normalizes."""
 
-    def __init__(self, sizes: Sizes, heads: Heads, rngs: nnx.Rngs) -> None:
+    def __init__(self, sizes: LayerSizes, heads: Heads, rngs: nnx.Rngs) -> None:
         width, self.kinds = sizes.hidden_size, tuple(heads)
         earlier, later = self.kinds[:-1], self.kinds[1:]
         self.embedding = word_embedding(sizes, rngs)

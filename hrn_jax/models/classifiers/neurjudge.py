@@ -10,14 +10,14 @@ from jax import Array
 from hrn_jax.models.classifiers.label_texts import LabelTexts
 from hrn_jax.models.classifiers.layers import (
     BiGRU,
-    Sizes,
+    LayerSizes,
     drop,
     masked_mean,
     masked_softmax,
     weighted_sum,
     word_embedding,
 )
-from hrn_jax.models.classifiers.network import Heads, Inputs, Network, Outputs, output_layer
+from hrn_jax.models.classifiers.network import ClassifierNetwork, Heads, Inputs, Outputs, output_layer
 from hrn_jax.nn.dropout import Dropout
 
 _GRAPH_ROUNDS = 2
@@ -33,10 +33,10 @@ class EncodedLabels(NamedTuple):
     states: Array  # [labels, K, H], as the fact's GRU reads them, if a later task needs them
 
 
-class NeurJudge(Network):
+class NeurJudge(ClassifierNetwork):
     """Charges, then articles, then the term. A missing task separates nothing."""
 
-    def __init__(self, sizes: Sizes, heads: Heads, rngs: nnx.Rngs, texts: Mapping[str, LabelTexts]) -> None:
+    def __init__(self, sizes: LayerSizes, heads: Heads, rngs: nnx.Rngs, texts: Mapping[str, LabelTexts]) -> None:
         width, self.kinds, self.texts = sizes.hidden_size, tuple(heads), nnx.static(tuple(texts.items()))
         self.embedding = word_embedding(sizes, rngs)
         self.fact_gru = BiGRU(sizes.embedding_size, width, rngs)

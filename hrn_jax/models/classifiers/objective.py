@@ -19,10 +19,9 @@ from jax import Array
 
 from hrn_jax.config import Config
 from hrn_jax.hardware.devices import is_cpu
-from hrn_jax.models.classifiers.examples import Examples
-from hrn_jax.models.classifiers.features import Row, row_for, stack_rows
+from hrn_jax.models.classifiers.examples import LabelledFacts, Row, row_for, stack_rows
+from hrn_jax.models.classifiers.model import ClassifierSpec
 from hrn_jax.models.classifiers.network import NOT_A_NUMBER, Inputs, Targets
-from hrn_jax.models.classifiers.spec import ClassifierSpec
 from hrn_jax.models.gradient import Sampler
 from hrn_jax.models.seam import Params
 from hrn_jax.models.step import LocalBatch, Placement, Sums
@@ -33,15 +32,17 @@ _LENGTH_QUANTILES = (0.35, 0.75, 1.0)  # Each length costs a compilation of the 
 _LENGTH_STEP = 32
 
 
-class Batch(NamedTuple):
-    """Rows, of which those without a target are padding."""
+class RowBatch(NamedTuple):
+    """One device's rows of a step. Those without a target are padding."""
 
     inputs: Inputs
     targets: Targets
     seeds: Any  # uint32 [B], for dropout
 
 
-class _Drawn(NamedTuple):
+class _TrainingRow(NamedTuple):
+    """One defendant of a batch, with the seed of its dropout."""
+
     row: Row
     gold: dict[str, list[int]]
     seed: int
@@ -53,7 +54,7 @@ class ClassifierObjective:
 
     spec: ClassifierSpec
     config: Config
-    examples: Examples
+    examples: LabelledFacts
     sampler: Sampler
     execution: Execution
     micro_batches: int  # On each device,
@@ -76,12 +77,12 @@ class ClassifierObjective:
         shapes = ", ".join(f"{self.rows}×{length}" for length in self.lengths)
         return f"{self.execution.dtype}, micro-batches of {shapes}{', rematerialized' * self.execution.rematerialize}"
 
-    def accumulate(self, params: Params, batch: Batch) -> Sums:
+    def accumulate(self, params: Params, batch: RowBatch) -> Sums:
         """The labels are encoded once, and all micro-batches' gradient goes back through them together."""
         assemble = functools.partial(self.spec.network, execution=self.execution)
         labels, through_labels = jax.vjp(lambda params: assemble(params).encode_labels(), params)
 
-        def loss_at(length: int, params: Params, labels: Any, rows: Batch) -> tuple[Array, Array]:
+        def loss_at(length: int, params: Params, labels: Any, rows: RowBatch) -> tuple[Array, Array]:
             network = assemble(params)
             outputs = network(rows.inputs.cut(length), labels, Dropout(rows.seeds, self.config.train.dropout))
             heads = self.spec.heads.items()
@@ -93,7 +94,7 @@ class ClassifierObjective:
 
         branches = [jax.value_and_grad(functools.partial(loss_at, n), (0, 1), has_aux=True) for n in self.lengths]
 
-        def add_micro_batch(totals: Any, rows: Batch) -> tuple[Any, None]:
+        def add_micro_batch(totals: Any, rows: RowBatch) -> tuple[Any, None]:
             branch = (rows.inputs.lengths.max() > jnp.array(self.lengths)).sum()
             return _add(totals, jax.lax.switch(branch, branches, params, labels, rows)), None
 
@@ -116,14 +117,14 @@ class ClassifierObjective:
         ]
         return LocalBatch(jax.tree.map(lambda *arrays: np.concatenate(arrays), *shares), flops=0.0)
 
-    def largest_batch(self, devices: int) -> Batch:
+    def largest_batch(self, devices: int) -> RowBatch:
         return jax.tree.map(lambda array: np.concatenate([array] * devices), self._stack([]))
 
-    def _labelled(self, rows: Batch) -> Array:  # bool [tasks, B]
+    def _labelled(self, rows: RowBatch) -> Array:  # bool [tasks, B]
         return jnp.stack([rows.targets[kind].any(axis=-1) for kind in self.tasks])
 
-    def _draw(self, step: int, place: int, index: int, asked: Sequence[int]) -> _Drawn:
-        """Its randomness is keyed by its place in the whole batch, whichever device it falls to."""
+    def _draw(self, step: int, place: int, index: int, asked: Sequence[int]) -> _TrainingRow:
+        """The row at this place of the whole batch. The place seeds its dropout, so the device cannot matter."""
         example, special = self.examples[index], self.spec.architecture.vocabulary.special
         rank, gold = example.questions[asked[0]]
         row = row_for(example.fact, rank, special, self.spec.max_tokens)
@@ -131,9 +132,9 @@ class ClassifierObjective:
         is_hidden = random.random(len(row.positions)) < self.config.train.token_dropout
         hidden = len(special.prefix) + np.flatnonzero(is_hidden & (example.fact.ids[row.positions] >= 0))
         row.input_ids[hidden], row.numbers[hidden] = special.unk_id, NOT_A_NUMBER
-        return _Drawn(row, gold, int(random.integers(2**32)))
+        return _TrainingRow(row, gold, int(random.integers(2**32)))
 
-    def _stack(self, drawn: Sequence[_Drawn]) -> Batch:
+    def _stack(self, drawn: Sequence[_TrainingRow]) -> RowBatch:
         count = self.micro_batches * self.rows
         targets = {kind: np.zeros((count, head.size), np.float32) for kind, head in self.spec.heads.items()}
         seeds = np.zeros(count, np.uint32)
@@ -141,13 +142,13 @@ class ClassifierObjective:
             seeds[index] = seed
             for kind, labels in gold.items():
                 targets[kind][index, labels] = 1
-        return Batch(stack_rows([one.row for one in drawn], count, self.lengths[-1]), targets, seeds)
+        return RowBatch(stack_rows([one.row for one in drawn], count, self.lengths[-1]), targets, seeds)
 
 
 def objectives(
-    spec: ClassifierSpec, config: Config, examples: Examples, sampler: Sampler, device: Any, device_count: int
+    spec: ClassifierSpec, config: Config, examples: LabelledFacts, sampler: Sampler, device: Any, device_count: int
 ) -> Iterator[ClassifierObjective]:
-    """The same update in ever less memory."""
+    """Ways to compute the same update, each in less memory than the one before."""
     share = math.ceil(config.train.batch_size / device_count)
     tokens = config.train.micro_batch_tokens or spec.architecture.micro_batch_tokens(is_cpu(device))
     execution = spec.architecture.execution(config.model.precision, device)
@@ -161,8 +162,8 @@ def objectives(
     yield objective(execution=dataclasses.replace(execution, rematerialize=True), micro_batches=share, rows=1)
 
 
-def _padded_lengths(spec: ClassifierSpec, examples: Examples) -> list[int]:
-    """Ascending. The last holds every training row."""
+def _padded_lengths(spec: ClassifierSpec, examples: LabelledFacts) -> list[int]:
+    """The lengths that training rows are padded to, in ascending order. The last holds every row."""
     special = spec.architecture.vocabulary.special
     framed = np.repeat(examples.lengths, examples.questions) + len(special.prefix) + len(special.suffix)
     padded = np.ceil(np.quantile(framed, _LENGTH_QUANTILES) / _LENGTH_STEP) * _LENGTH_STEP

@@ -4,15 +4,15 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from hrn_jax.models.classifiers.layers import ConvolutionalEncoder, Sizes, drop, word_embedding
-from hrn_jax.models.classifiers.network import Heads, Inputs, Network, Outputs, output_layer
+from hrn_jax.models.classifiers.layers import ConvolutionalEncoder, LayerSizes, drop, word_embedding
+from hrn_jax.models.classifiers.network import ClassifierNetwork, Heads, Inputs, Outputs, output_layer
 from hrn_jax.nn.dropout import Dropout
 
 
-class TopJudge(Network):
+class TopJudge(ClassifierNetwork):
     """Articles, then charges, then the term. The first's state is passed on as it is, and the second's projected."""
 
-    def __init__(self, sizes: Sizes, heads: Heads, rngs: nnx.Rngs) -> None:
+    def __init__(self, sizes: LayerSizes, heads: Heads, rngs: nnx.Rngs) -> None:
         width, self.kinds = sizes.hidden_size, tuple(heads)
         self.embedding = word_embedding(sizes, rngs)
         self.encoder = ConvolutionalEncoder(sizes, rngs)

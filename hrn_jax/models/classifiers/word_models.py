@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import safetensors.numpy
@@ -14,24 +14,30 @@ from hrn_jax.datasets.corpus import Corpus
 from hrn_jax.datasets.law import read_definitions, read_statutes
 from hrn_jax.errors import UserError
 from hrn_jax.files import Path
-from hrn_jax.hardware.devices import has_bfloat16
 from hrn_jax.models.classifiers.label_texts import LabelTexts, encode_texts, find_texts
 from hrn_jax.models.classifiers.ladan import LADAN
-from hrn_jax.models.classifiers.layers import Sizes
+from hrn_jax.models.classifiers.layers import LayerSizes
 from hrn_jax.models.classifiers.mamd import MAMD
 from hrn_jax.models.classifiers.mpbfn import MPBFN
-from hrn_jax.models.classifiers.network import Heads, Inputs, Network
+from hrn_jax.models.classifiers.network import ClassifierNetwork, Heads, Inputs
 from hrn_jax.models.classifiers.neurjudge import NeurJudge
 from hrn_jax.models.classifiers.topjudge import TopJudge
-from hrn_jax.models.classifiers.word_vectors import with_latent_vectors, with_word_vectors
-from hrn_jax.models.classifiers.words import WordVocabulary, build_vocabulary
+from hrn_jax.models.classifiers.words import (
+    WordVocabulary,
+    build_vocabulary,
+    checksum,
+    shared_word_counts,
+    with_latent_vectors,
+    with_word_vectors,
+)
 from hrn_jax.models.step import ParamGroup
-from hrn_jax.nn.execution import Execution
+from hrn_jax.nn.execution import Execution, choose_dtype
 from hrn_jax.storage.weight_files import HostParams
+from hrn_jax.text.redaction import RedactedCases
 
 WORDS_FILE = "words.safetensors"
 _EMBEDDING = "embedding.embedding"
-_NETWORKS: dict[str, Callable[..., Network]] = {
+_NETWORKS: dict[str, Callable[..., ClassifierNetwork]] = {
     "topjudge": TopJudge,
     "mpbfn": MPBFN,
     "ladan": LADAN,
@@ -40,15 +46,17 @@ _NETWORKS: dict[str, Callable[..., Network]] = {
 }
 
 
-class _Graph(NamedTuple):
+class _LabelGraph(NamedTuple):
+    """How a model reads the law on one label kind."""
+
     max_words: int  # Of each label's text.
     threshold: float  # The TF-IDF cosine above which two labels are linked.
 
 
 # In the order of preference: LADAN takes the first kind that a corpus has.
 _GRAPHS = {
-    "ladan": {"articles": _Graph(256, 0.3), "charges": _Graph(256, 0.3)},
-    "neurjudge": {"articles": _Graph(150, 0.35), "charges": _Graph(100, 0.15)},
+    "ladan": {"articles": _LabelGraph(256, 0.3), "charges": _LabelGraph(256, 0.3)},
+    "neurjudge": {"articles": _LabelGraph(150, 0.35), "charges": _LabelGraph(100, 0.15)},
 }
 
 
@@ -62,19 +70,20 @@ class WordArchitecture:
     hidden_size: int
     texts: Mapping[str, LabelTexts]  # By label kind.
     max_tokens: int
+    redacted: bool = True  # Whether its vocabulary is free of rare text. Formats 2 and 3 kept any frequent word.
 
     @property
     def kinds(self) -> tuple[str, ...]:
         return ("charges",) if self.family == "mamd" else OUTCOME_KINDS
 
     def execution(self, precision: str, device: Any) -> Execution:
-        return Execution(dtype=precision if precision != "auto" else "bfloat16" if has_bfloat16(device) else "float32")
+        return Execution(dtype=choose_dtype(precision, device))
 
     def micro_batch_tokens(self, on_cpu: bool) -> int:
         return 4096 if on_cpu else 2**19  # A recurrence keeps an accelerator busy only with many rows.
 
-    def network(self, heads: Heads, execution: Execution, rngs: nnx.Rngs) -> Network:
-        sizes = Sizes(self.vocabulary.size, self.embedding_size, self.hidden_size)
+    def network(self, heads: Heads, execution: Execution, rngs: nnx.Rngs) -> ClassifierNetwork:
+        sizes = LayerSizes(self.vocabulary.size, self.embedding_size, self.hidden_size)
         return _NETWORKS[self.family](sizes, heads, rngs, **({"texts": self.texts} if self.texts else {}))
 
     def pretrained_params(self, config: Config, random: HostParams, facts: Iterable[np.ndarray]) -> HostParams:
@@ -86,7 +95,8 @@ class WordArchitecture:
         return ParamGroup("embedding" if name == _EMBEDDING else "general", decayed=not name.endswith("bias"))
 
     def to_json(self) -> dict[str, Any]:
-        return {"embedding_size": self.embedding_size, "hidden_size": self.hidden_size, "texts": list(self.texts)}
+        sizes = {"embedding_size": self.embedding_size, "hidden_size": self.hidden_size}
+        return sizes | {"texts": list(self.texts), "redacted": self.redacted}
 
     def files(self) -> dict[str, bytes]:
         arrays = {"checksums": self.vocabulary.checksums}
@@ -98,6 +108,22 @@ class WordArchitecture:
     def describe(self) -> dict[str, str]:
         words = f"{len(self.vocabulary.checksums):,} words"
         return {"Network": f"{_NETWORKS[self.family].__name__}, {self.hidden_size} wide, with {words}"}
+
+    def without_rare_words(self, params: HostParams, training: RedactedCases) -> tuple[Self, HostParams]:
+        """For a model of an earlier format. The words that a new run could not have are dropped, with their vectors."""
+        checksums, first = self.vocabulary.checksums, self.vocabulary.size - len(self.vocabulary.checksums)
+        is_shared = np.isin(checksums, [checksum(word) for word in shared_word_counts(training)])
+        is_kept = np.append(np.ones(first, bool), is_shared)
+        for texts in self.texts.values():  # The law's words are public.
+            is_kept[texts.inputs.input_ids] = True
+        new_ids = np.cumsum(is_kept, dtype=np.int32) - 1
+        renumbered = {
+            kind: LabelTexts(texts.inputs._replace(input_ids=new_ids[texts.inputs.input_ids]), texts.links)
+            for kind, texts in self.texts.items()
+        }
+        vocabulary = WordVocabulary(checksums[is_kept[first:]])
+        architecture = dataclasses.replace(self, vocabulary=vocabulary, texts=renumbered, redacted=True)
+        return architecture, params | {_EMBEDDING: params[_EMBEDDING][is_kept]}
 
 
 def new_architecture(config: Config, corpus: Corpus) -> WordArchitecture:
@@ -119,9 +145,8 @@ def load_architecture(saved: dict[str, Any], folder: Path) -> WordArchitecture:
         for kind in own["texts"]
     }
     vocabulary = WordVocabulary(arrays["checksums"])
-    return WordArchitecture(
-        saved["family"], vocabulary, own["embedding_size"], own["hidden_size"], texts, saved["max_tokens"]
-    )
+    sizes = own["embedding_size"], own["hidden_size"]
+    return WordArchitecture(saved["family"], vocabulary, *sizes, texts, saved["max_tokens"], own.get("redacted", False))
 
 
 def _label_texts(config: Config, corpus: Corpus) -> dict[str, list[str]]:
