@@ -1,19 +1,29 @@
-"""Writes a model as a small folder that can be shared: no optimizer state, no cases and no pickle."""
+"""Writes a model as a small folder that can be shared: no optimizer state, no pickle, and no rare text."""
 
+import dataclasses
 import json
 from typing import Any
 
+import jax
+import numpy as np
+
 from hrn_jax.cases.case import KINDS
+from hrn_jax.config import _PRETRAINED_FAMILIES as PRETRAINED_FAMILIES
 from hrn_jax.console import log
 from hrn_jax.errors import UserError
 from hrn_jax.files import Path, write_text
+from hrn_jax.inference.familiarity import Familiarity
 from hrn_jax.inference.saved_model import SavedModel
-from hrn_jax.models.families import save_spec
-from hrn_jax.storage.trained import Trained, write_export
+from hrn_jax.models.families import parts_of, save_spec
+from hrn_jax.models.older_runs import parts_with_rare_text, without_rare_text
+from hrn_jax.storage.run_cases import training_cases
+from hrn_jax.storage.trained import Trained, without_frozen, write_export
 from hrn_jax.storage.upgrades import FORMAT_VERSION
 from hrn_jax.storage.weight_files import write_safetensors
-from hrn_jax.storage.workdir import FAMILIARITY_FILE, MODEL_FILE, Workdir
+from hrn_jax.storage.workdir import FAMILIARITY_FILE, MODEL_FILE, Workdir, read_versioned
 
+_FIRST_REDACTED_FORMAT = 4  # Since then, vocabularies are made from redacted cases.
+_CHANGED = "So some answers differ from those of the run, on which the scores and the calibration were measured."
 _DATASETS = {
     "multiljp": "MultiLJP (Lyu et al., 2023)",
     "synthetic": "synthetic cases from a generator, so it knows nothing of real cases",
@@ -50,18 +60,76 @@ prediction = hrn_jax.load("this/model").predict(fact, defendants)
 def export_model(workdir: Workdir, out: Path) -> None:
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UserError(f"{out} exists already. Export into a new or empty folder.")
-    run = workdir.read_run()
-    model = SavedModel.open(workdir.path)
-    if run["started_in_format"] == 1 and run["dataset"] != "synthetic" and not run["config"]["model"]["pretrained"]:
-        log.warning("Release 0.1 made this run's tokenizer, which can hold names from its cases. Retrain to share it.")
-    save_spec(model.spec, out)
-    write_text(out / "README.md", _model_card(model, run, _final_scores(workdir)))
+    run, stored = workdir.read_run(), SavedModel.open(workdir.path)
+    model = _without_rare_text(stored, workdir, run)
+    is_changed = bool(parts_with_rare_text(stored.spec)) and run["dataset"] != "synthetic"
+    save_spec(model.spec, out, keep_clean_widths=read_versioned(workdir.path / MODEL_FILE)["keep_clean_widths"])
+    write_text(out / "README.md", _model_card(model, run, _final_scores(workdir), is_changed=is_changed))
     files = [MODEL_FILE, *model.spec.files()]
     if model.familiarity:
         write_safetensors(out / FAMILIARITY_FILE, model.familiarity.to_arrays())
         files.append(FAMILIARITY_FILE)
     calibration = model.calibration.to_json() if model.calibration else None
     write_export(out, Trained(model.params, model.step, calibration), files)
+
+
+def _without_rare_text(model: SavedModel, workdir: Workdir, run: dict[str, Any]) -> SavedModel:
+    """A model of today's format is as it was. One that cannot be made safe to share is refused."""
+    parts, is_older = parts_with_rare_text(model.spec), run["started_in_format"] < _FIRST_REDACTED_FORMAT
+    # Fine-tuning has always taken over its source's tokenizer, and since format 4 its n-grams too.
+    source = _started_from(run)
+    if inherited := [part for part in parts if source and (part == "tokenizer" or not is_older)]:
+        raise UserError(
+            f"This run took its {' and '.join(inherited)} from {source}, which an earlier release trained. They can "
+            "give away names from that model's cases, so nothing was exported. Export that model with this release "
+            "or train it again, and fine-tune from the result."
+        )
+    if not parts and not (is_older and model.familiarity):
+        return model
+    if run["dataset"] == "synthetic":
+        spec, params = without_rare_text(model.spec, model.params, None)
+        return dataclasses.replace(model, spec=spec, params=params)
+
+    corpus = training_cases(workdir)
+    cases = run["config"]["data"]["train"] or "MultiLJP"
+    if corpus is None and parts:
+        raise UserError(
+            f"An earlier release made this run's {' and '.join(parts)}, which can give away names from its cases, so "
+            f"nothing was exported. Leaving those out takes the training cases: put {cases} back as it was, and "
+            "export from the folder where you trained. Or train again with this release."
+        )
+    if corpus is None:
+        log.warning(
+            f"The export will not flag unfamiliar cases. This run's {FAMILIARITY_FILE} can give away names, and "
+            f"making it again takes {cases} as it was."
+        )
+        return dataclasses.replace(model, familiarity=None)
+    if parts:
+        log.warning(f"Leaving rare text out of this run's {' and '.join(parts)}. {_CHANGED}")
+    spec, params = without_rare_text(model.spec, jax.device_get(model.params), corpus)
+    familiarity = Familiarity.fit(corpus) if model.familiarity else None
+    return dataclasses.replace(model, spec=spec, params=params, familiarity=familiarity)
+
+
+def _started_from(run: dict[str, Any]) -> str | None:
+    """Earlier releases stored `model.pretrained` even for a family that ignores it."""
+    settings = run["config"]["model"]
+    return settings["pretrained"] if settings["family"] in PRETRAINED_FAMILIES else None
+
+
+def _count_parameters(model: SavedModel) -> str:
+    """A fitted model's arrays are sparse, so its indices and its padding do not count."""
+    counts = []
+    for name, (_, params) in (parts_of(model.spec, model.params) or {"": (model.spec, model.params)}).items():
+        floats = [array for array in params.values() if np.issubdtype(array.dtype, np.floating)]
+        if len(floats) < len(params):
+            count = f"{sum(np.count_nonzero(np.asarray(array)) for array in floats):,} fitted"
+        else:
+            trained = sum(array.size for array in without_frozen(params).values())
+            frozen = sum(array.size for array in floats) - trained
+            count = f"{trained:,} trained" + (f" and {frozen:,} frozen" if frozen else "")
+        counts.append(f"{name}: {count}" if name else count)
+    return "; ".join(counts)
 
 
 def _final_scores(workdir: Workdir) -> dict[str, dict[str, Any]]:
@@ -71,15 +139,14 @@ def _final_scores(workdir: Workdir) -> dict[str, dict[str, Any]]:
     return {split: {kind: scores[kind] for kind in KINDS if kind in scores} for split, scores in found.items()}
 
 
-def _model_card(model: SavedModel, run: dict[str, Any], scores: dict[str, dict[str, Any]]) -> str:
-    spec, pretrained = model.spec, run["config"]["model"]["pretrained"]
+def _model_card(model: SavedModel, run: dict[str, Any], scores: dict[str, dict[str, Any]], *, is_changed: bool) -> str:
+    spec, source = model.spec, _started_from(run)
     facts = {
         "Trained on": _DATASETS[spec.dataset],
-        "Started from": f"`{Path(pretrained.partition('@')[0]).name}`"
-        if pretrained
-        else "nothing",  # The rest of a path is private.
+        # The rest of a path is private.
+        "Started from": f"`{Path(source.partition('@')[0]).name}`" if source else "nothing",
         "Updates": f"{model.step:,}",
-        "Parameters": f"{sum(array.size for array in model.params.values()):,}",
+        "Parameters": _count_parameters(model),
         **spec.describe(),
         "Confidence": "calibrated on the validation split" if model.calibration else "uncalibrated",
         "Format version": FORMAT_VERSION,
@@ -90,14 +157,13 @@ def _model_card(model: SavedModel, run: dict[str, Any], scores: dict[str, dict[s
         for kind, one in by_kind.items()
     ]
     header = ["| split | label | defendants | accuracy | macro-F1 |", "| --- | --- | ---: | ---: | ---: |"]
+    table = "\n".join(header + rows) if rows else "Not measured: the run had no held-out cases, or had not finished."
     return _CARD.format(
         metadata="\n".join(f"{key}: {json.dumps(value)}" for key, value in _metadata(model, scores).items()),
         family=spec.family,
         kinds=", ".join(spec.kinds),
         facts="\n".join(f"| {title} | {value} |" for title, value in facts.items()),
-        scores="\n".join(header + rows)
-        if rows
-        else "Not measured: the run had no held-out cases, or had not finished.",
+        scores=f"{table}\n\nRare text was left out when it was exported. {_CHANGED}" if is_changed else table,
     )
 
 
