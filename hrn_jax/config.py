@@ -153,7 +153,7 @@ HARMLESS = {
     ),
     *(f"train.{name}" for name in ("micro_batch_tokens", "log_every", "save_every", "save_minutes")),
 }
-_FITTED_FAMILIES, _PRETRAINED_FAMILIES = ("quick", "linear"), ("hrn", "bert", "lawformer")
+_FITTED_FAMILIES, PRETRAINED_FAMILIES = ("quick", "linear"), ("hrn", "bert", "lawformer")
 # One set of these goes to every model of a comparison, so a model that has no use for one only says so.
 _SHARED_BY_AN_EXPERIMENT = ("train.", "model.precision", "model.classifier.")
 _SHARES = {"train.warmup_share", "train.dropout", "train.token_dropout", "chain.ngram_weight"}
@@ -215,7 +215,7 @@ def _why_unused(key: str, config: Config) -> str | None:
     family, chain = config.model.family, config.chain
     if family != "hrn" and key.startswith(("chain.", "model.scratch.", "model.head", "model.prior")):
         return f"it is a setting of HRN, and this model is {family}"
-    if family not in _PRETRAINED_FAMILIES and key in ("model.pretrained", "model.encoder_layers"):
+    if family not in PRETRAINED_FAMILIES and key in ("model.pretrained", "model.encoder_layers"):
         return f"{family} always starts from nothing"
     if family in _FITTED_FAMILIES and key.startswith(("train.", "model.precision")):
         return f"{family} is fitted in one step, with no optimizer"
@@ -223,7 +223,7 @@ def _why_unused(key: str, config: Config) -> str | None:
         return "it is a setting of the neural baselines"
     if family in ("bert", "lawformer") and key.startswith("model.classifier.") and not key.endswith("max_tokens"):
         return "it is a setting of the word models"
-    if family not in _PRETRAINED_FAMILIES and key == "train.encoder_learning_rate":
+    if family not in PRETRAINED_FAMILIES and key == "train.encoder_learning_rate":
         return f"{family} has no pretrained encoder"
     if key == "chain.ngram_weight" and chain.ngram_weight and chain.decision == "greedy":
         return "greedy decoding takes no prior, so it needs chain.decision=probability"

@@ -40,7 +40,7 @@ def training(workdir, *settings, config=TINY):
 
 @contextlib.contextmanager
 def started(command, *flags, env=None, **options):
-    arguments = [sys.executable, "-m", f"hrn_jax.{command}", *map(str, flags)]
+    arguments = [sys.executable, "-m", command if "." in command else f"hrn_jax.{command}", *map(str, flags)]
     environment = os.environ | {"PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT}/tests/without_torch"} | (env or {})
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
     with subprocess.Popen(arguments, env=environment, **pipes, **options) as process:

@@ -9,7 +9,7 @@ import pytest
 from tests.runs import ROOT
 
 LAYERS = [
-    ["errors", "files", "growing_file", "interrupts", "console"],
+    ["errors", "files", "interrupts", "console"],
     *([name] for name in ("cases", "text", "law", "formats", "judgments", "datasets", "chain")),
     ["config", "config_files"],
     *([name] for name in ("scoring", "reports", "hardware", "storage", "nn", "pretrained", "models")),

@@ -65,13 +65,15 @@ class AnswerFormat:
         """A label that the model lacks is as good as missing. A later release may read one into a resumed run."""
         if value is None or kind == "relationships":
             return value is not None
-        return all(label in self.spellings[kind] for label in ([value] if kind == "term" else value))
+        if kind == "term":  # A model from before format 4 knows a fine as no penalty, and 死缓 as death.
+            return value in self.spellings[kind] or value.coarse in self.spellings[kind]
+        return all(label in self.spellings[kind] for label in value)
 
     def write_field(self, kind: str, value: Any) -> Tokens:
         if not self.can_write(kind, value):
             return (self.tokenizer.missing_label_id,)
         if kind == "term":
-            return self.spellings[kind][value]
+            return self.spellings[kind].get(value) or self.spellings[kind][value.coarse]
         # Sorted, so that a set has one spelling whatever its order in the file.
         if kind == "relationships":
             labels: list[Tokens] = [(helper, self.tokenizer.helped, helped) for helper, helped in sorted(value)]

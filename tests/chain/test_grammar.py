@@ -16,8 +16,9 @@ from hrn_jax.chain.grammar import FINISHED, build_grammar, closing_tokens
 from hrn_jax.chain.tasks import HRN_TASKS
 from hrn_jax.datasets.synthetic import synthetic_cases
 from hrn_jax.models.hrn.greedy import GrammarState, advance, allowed_pieces
-from hrn_jax.text.spiece import SentencePiece, train_spiece
+from hrn_jax.text.spiece import train_spiece
 from hrn_jax.text.tokenizer import Tokenizer
+from hrn_jax.text.vocabulary import SentencePiece
 
 # Spelled in many pieces, and with labels that begin or contain others.
 LABELS = Labels(

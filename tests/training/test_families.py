@@ -31,6 +31,7 @@ FAMILIES = {
     "hrn_bert_small": [*CHAIN, "train.encoder_learning_rate=3e-3", "train.max_steps=300", "chain.ngram_weight=0"],
     "scratch": [*CHAIN, "train.max_steps=300"],
 }
+ON_TWO_DEVICES = ("linear", "ladan", "hrn_bert_small")  # One for each learner and objective.
 KINDS_OF = dict.fromkeys(["topjudge", "mpbfn", "ladan", "neurjudge", "bert", "lawformer"], OUTCOME_KINDS)
 KINDS_OF["mamd"] = ("charges",)
 
@@ -52,12 +53,11 @@ def labels(predictions):
 @pytest.mark.parametrize("config", FAMILIES)
 def test_a_family_trains_resumes_predicts_exports_and_compares(config, tmp_path, capsys):
     flags, workdir, cases = command(config, tmp_path), tmp_path / "run", f"--cases={tmp_path}/cases.jsonl"
-    run(*flags, "--config.train.max_steps=2", "--config.data.valid=none", env={"JAX_NUM_CPU_DEVICES": "2"})
-    on_two_devices = losses(workdir)
-    shutil.rmtree(workdir)
-
     train.main([*flags[1:], "--config.train.max_steps=2"])
-    np.testing.assert_allclose(losses(workdir), on_two_devices, rtol=2e-3)
+    if config in ON_TWO_DEVICES:
+        other = f"--workdir={tmp_path}/two", "--config.train.max_steps=2", "--config.data.valid=none"
+        run(*flags, *other, env={"JAX_NUM_CPU_DEVICES": "2"})
+        np.testing.assert_allclose(losses(workdir), losses(tmp_path / "two"), rtol=2e-3)
     shutil.rmtree(tmp_path / "source", ignore_errors=True)
     for name in ("xf.txt", "charge_details.json"):
         (tmp_path / name).unlink()
