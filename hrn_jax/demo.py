@@ -26,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     path = workdir.cases(workdir.held_out_split("test"))
     case = max(read_cases(path), key=lambda case: (bool(case.relationships), -len(case.fact)))
     results.print(f"\nA synthetic case that the model has not seen:\n{case.fact}\n")
-    print_prediction(next(hrn_jax.load(workdir.path).predict_many([case])))
+    print_prediction(next(hrn_jax.load(workdir.path).predict_many([case], explain=True)), case.fact)
     python, run, cases = (shlex.quote(str(part)) for part in (sys.executable, workdir.path, path))
     results.print(_NEXT.format(python=f"{python} -m", run=run, cases=cases), soft_wrap=True)
 

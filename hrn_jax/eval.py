@@ -3,7 +3,6 @@
 import argparse
 from collections.abc import Sequence
 
-import hrn_jax
 from hrn_jax.cases.case import OUTCOME_KINDS, Case
 from hrn_jax.cases.labels import Labels
 from hrn_jax.cases.prediction import Prediction
@@ -11,12 +10,12 @@ from hrn_jax.chain.tasks import FIRST_LEVEL
 from hrn_jax.console import counting, log, results, run_command
 from hrn_jax.errors import UserError
 from hrn_jax.files import Path, resolve_path, write_json
-from hrn_jax.flags import add_cluster_flags, add_precision_flag, check_outputs
+from hrn_jax.flags import add_cluster_flags, add_prediction_flags, check_outputs
 from hrn_jax.formats.columns import COLUMNS_HELP
 from hrn_jax.formats.prediction_files import read_predictions
 from hrn_jax.formats.readers import read_cases
 from hrn_jax.reports.tables import print_scores
-from hrn_jax.scoring.evaluation import evaluate
+from hrn_jax.scoring.evaluation import Scores, evaluate, scores_of_part
 from hrn_jax.storage.gold_first_level import final_weights_stamp, save_gold_first_level
 from hrn_jax.storage.log_file import read_log
 from hrn_jax.storage.workdir import Workdir, newest_workdir
@@ -25,45 +24,64 @@ from hrn_jax.storage.workdir import Workdir, newest_workdir
 def main(argv: Sequence[str] | None = None) -> None:
     parser = _parser()
     flags = parser.parse_args(argv)
-    if flags.predictions and (not flags.cases or flags.workdir or flags.gold_first_level):
+    needs_a_model = flags.workdir or flags.gold_first_level or flags.given or _changes_decision(flags)
+    if flags.predictions and (not flags.cases or needs_a_model):
         parser.error("--predictions goes with --cases, and loads no model")
     check_outputs([flags.json, flags.report], inputs=[flags.cases, flags.predictions])
     if flags.predictions:
         cases, predictions = _labelled_cases(flags.cases, flags.columns), list(read_predictions(flags.predictions))
-        _report(cases, predictions, flags, multiljp=flags.labels == "multiljp")
+        _report(cases, predictions, evaluate(cases, predictions, multiljp=flags.labels == "multiljp"), flags)
     else:
         _evaluate_model(flags)
+
+
+def _changes_decision(flags: argparse.Namespace) -> bool:
+    return flags.decision is not None or flags.ngram_weight is not None
 
 
 def _evaluate_model(flags: argparse.Namespace) -> None:
     workdir = Workdir(flags.workdir) if flags.workdir else newest_workdir()
     split = None if flags.cases else workdir.held_out_split(flags.split)
     cases = _labelled_cases(workdir.cases(split) if split else flags.cases, flags.columns)
-    first_level = set(Labels.of(cases).kinds) & set(FIRST_LEVEL)
+    labelled = set(Labels.of(cases).kinds)
+    if lacking := [kind for kind in flags.given if kind not in labelled]:
+        raise UserError(f"--given={lacking[0]} needs cases that are labelled with {lacking[0]}, and none of these is.")
+    first_level = labelled & set(FIRST_LEVEL)
     if flags.gold_first_level and not first_level:
         raise UserError("--gold_first_level needs cases that are labelled with relationships or circumstances.")
-    stamp = final_weights_stamp(workdir, split) if split and flags.gold_first_level else None
+    # `compare` shows these predictions beside the run's ordinary ones, so nothing else about them may differ.
+    is_for_compare = flags.gold_first_level and not (flags.given or _changes_decision(flags))
+    stamp = final_weights_stamp(workdir, split) if split and is_for_compare else None
 
     from hrn_jax.hardware import cluster  # JAX is imported once the flags and cases are known to be good.
+    from hrn_jax.inference.saved_model import SavedModel
+
+    def predictions_of(model: SavedModel, title: str) -> list[Prediction]:
+        predictor = model.predictor(flags.precision)
+        stream = predictor.predict_for_scoring(cases, given=flags.given, gold_first_level=flags.gold_first_level)
+        return list(counting(stream, title, len(cases)))
 
     with cluster.joined(flags):
         log.info(f"Evaluating {workdir.path} on {f'its {split} split' if split else flags.cases}.")
-        predictor = hrn_jax.load(workdir.path, precision=flags.precision)
-        spec = predictor.spec
+        model = SavedModel.open(workdir.path).deciding(flags.decision, flags.ngram_weight, flags.precision)
+        spec = model.spec
         if flags.gold_first_level and not (spec.family == "hrn" and first_level.intersection(spec.kinds)):
             kinds = " or ".join(sorted(first_level))
             raise UserError(f"--gold_first_level would change nothing: this model is not prompted with {kinds}.")
-        stream = predictor.predict_many(cases, gold_first_level=flags.gold_first_level, screen=False)
-        predictions = list(counting(stream, "Predicting", len(cases)))
+        predictions = predictions_of(model, "Predicting")
+        of_parts = {name: predictions_of(part, f"Predicting with {name} alone") for name, part in model.parts().items()}
         if not cluster.is_main_process():
             return
         # A model answers in its own corpus's labels, such as MultiLJP's merged drug charges, whatever cases it gets.
         multiljp = (flags.labels or spec.dataset) == "multiljp"
+        scores = evaluate(cases, predictions, multiljp=multiljp)
+        if of_parts:
+            scores["parts"] = {name: scores_of_part(cases, own, multiljp=multiljp) for name, own in of_parts.items()}
         note = "These are synthetic cases." if split and spec.dataset == "synthetic" else ""
-        _report(cases, predictions, flags, multiljp=multiljp, workdir=workdir, note=note)
+        _report(cases, predictions, scores, flags, workdir=workdir, note=note)
         if split and stamp:
             save_gold_first_level(workdir, split, predictions, stamp)
-        elif split and flags.gold_first_level:
+        elif split and is_for_compare:
             log.warning("The run has not finished, so these predictions are not saved for `compare`.")
 
 
@@ -79,13 +97,12 @@ def _labelled_cases(path: Path, columns: str) -> list[Case]:
 def _report(
     cases: list[Case],
     predictions: list[Prediction],
+    scores: Scores,
     flags: argparse.Namespace,
     *,
-    multiljp: bool,
     workdir: Workdir | None = None,
     note: str = "",
 ) -> None:
-    scores = evaluate(cases, predictions, multiljp=multiljp)
     if note:
         results.print(note)
     print_scores(scores)
@@ -99,7 +116,7 @@ def _report(
             cases,
             predictions,
             scores,
-            multiljp=multiljp,
+            multiljp=scores["labels"] == "multiljp",
             training_log=read_log(workdir.metrics) if workdir else (),
             validation_log=read_log(workdir.validations) if workdir else (),
             note=note,
@@ -128,7 +145,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--report", type=resolve_path, metavar="OUT.html", help="also write a page of tables, curves and mistakes"
     )
-    add_precision_flag(parser)
+    add_prediction_flags(parser)
     add_cluster_flags(parser)
     return parser
 

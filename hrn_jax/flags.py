@@ -4,6 +4,7 @@ import argparse
 import os
 from collections.abc import Iterable
 
+from hrn_jax.cases.prediction import GIVEN_KINDS, read_given_kinds
 from hrn_jax.errors import UserError
 from hrn_jax.files import Path, PathLike, is_remote, resolve_path
 from hrn_jax.overwriting import holds_cases, model_that_owns
@@ -17,13 +18,35 @@ def add_cluster_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--process_id", type=int, metavar="I")
 
 
-def add_precision_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+def add_prediction_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("how the model answers")
+    group.add_argument(
+        "--given",
+        type=_given_kinds,
+        default=(),
+        metavar=",".join(GIVEN_KINDS),
+        help="take these labels from the input, and predict the rest from them",
+    )
+    group.add_argument("--decision", choices=["greedy", "probability"], help="for HRN; default: as it was trained")
+    group.add_argument(
+        "--ngram_weight",
+        type=float,
+        metavar="W",
+        help="for HRN: the weight of the n-gram model in the ensemble, where 0 is the network alone",
+    )
+    group.add_argument(
         "--precision",
         choices=["auto", "float32", "bfloat16"],
         default="auto",
         help="auto is bfloat16 on accelerators; in float32 a case gets the same labels in any batch",
     )
+
+
+def _given_kinds(text: str) -> tuple[str, ...]:
+    try:
+        return read_given_kinds(text)
+    except UserError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def check_outputs(outputs: Iterable[PathLike | None], *, inputs: Iterable[PathLike | None]) -> None:

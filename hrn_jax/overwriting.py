@@ -10,6 +10,7 @@ from hrn_jax.errors import UserError
 from hrn_jax.files import Path, is_remote
 from hrn_jax.formats.columns import find_columns
 from hrn_jax.formats.inputs import file_type, open_input
+from hrn_jax.formats.prediction_sheets import is_prediction_header
 from hrn_jax.formats.sheets import HEADER_ROWS, TABLE_TYPES, read_sheets
 
 _WEIGHTS = ("*.safetensors", "*.msgpack", "pytorch_model.bin")
@@ -72,9 +73,14 @@ def _has_facts_in_a_sheet(path: Path) -> bool:
     """By the header, or by prose under a header that only --columns explains."""
     with contextlib.suppress(UserError):
         for _, rows in read_sheets(path):
-            for _, cells in itertools.islice(rows, HEADER_ROWS):
-                if "fact" in find_columns(cells, {}) or any(map(_PROSE.search, cells)):
-                    return True
+            top = [cells for _, cells in itertools.islice(rows, HEADER_ROWS)]
+            if top and is_prediction_header(top[0]):  # Its evidence is prose too, but only quotes the cases.
+                top = [
+                    [cell for header, cell in zip(top[0], cells, strict=False) if not header.endswith("_evidence")]
+                    for cells in top
+                ]
+            if any("fact" in find_columns(cells, {}) or any(map(_PROSE.search, cells)) for cells in top):
+                return True
     return False
 
 

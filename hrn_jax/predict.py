@@ -1,54 +1,71 @@
 """Predicts each defendant's judgment: as a readable chain in a terminal, as JSON Lines, or as a spreadsheet."""
 
 import argparse
+import dataclasses
 import itertools
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import hrn_jax
 from hrn_jax.cases.case import Case
+from hrn_jax.cases.labels import Labels, SeenLabels
 from hrn_jax.cases.prediction import DefendantPrediction, Prediction
 from hrn_jax.console import counting, log, run_command
 from hrn_jax.errors import UserError
 from hrn_jax.files import is_remote, resolve_path
-from hrn_jax.flags import add_cluster_flags, add_precision_flag, check_outputs
+from hrn_jax.flags import add_cluster_flags, add_prediction_flags, check_outputs
 from hrn_jax.formats.columns import COLUMNS_HELP
 from hrn_jax.formats.entries import Entry, LeftOut, Problem
 from hrn_jax.formats.prediction_files import prediction_line, write_predictions
 from hrn_jax.formats.prediction_sheets import SHEET_TYPES, write_prediction_sheet
 from hrn_jax.formats.readers import read_entries, with_warnings
 from hrn_jax.formats.schemas import split_names
-from hrn_jax.judgments.unlabelled import read_unlabelled_case
+from hrn_jax.judgments.unlabelled import read_document_cases
 from hrn_jax.reports.terminal import print_prediction
+from hrn_jax.reports.wording import share
+
+
+class _Input(NamedTuple):
+    """What there is to predict."""
+
+    entries: Iterable[Entry | LeftOut]
+    count: int | None = None  # A pipe cannot be counted ahead.
+    kinds: Collection[str] | None = None  # The label kinds that it has, if that is known ahead.
+    cut_shares: Mapping[str | int, float] = {}  # By id: how much of its document a fact leaves out.
+
 
 Judged = tuple[Case | None, Prediction]  # A record that cannot be used has no case.
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = _parser()
-    flags = parser.parse_args(argv)
-    if flags.defendants and not flags.fact:
-        parser.error("--defendants goes with --fact")
-    if flags.columns and not flags.cases:
-        parser.error("--columns goes with --cases")
+    flags = _parse_flags(argv)
     check_outputs([flags.out, flags.report], inputs=[flags.cases, flags.fact])
     if flags.out and _suffix(flags.out) not in ("", ".jsonl", ".json", ".ndjson", *SHEET_TYPES):
         raise UserError(f"--out writes JSON Lines (.jsonl), CSV (.csv) or Excel (.xlsx). Rename {flags.out} to one.")
-    entries, count = _open_fact(flags) if flags.fact else _open_cases(flags)
+    source = _open_fact(flags) if flags.fact else _open_cases(flags)
+    if flags.given and source.kinds is not None and not set(flags.given) & set(source.kinds):
+        raise UserError(
+            f"--given has nothing to take: {flags.fact or flags.cases} gives no defendant's "
+            f"{' or '.join(flags.given)}. Add them to the input, or leave --given out."
+        )
 
     from hrn_jax.hardware import cluster  # JAX is imported once the flags and cases are known to be good.
 
     with cluster.joined(flags):
-        predictor = hrn_jax.load(flags.model, precision=flags.precision)
+        predictor = hrn_jax.load(
+            flags.model, precision=flags.precision, decision=flags.decision, ngram_weight=flags.ngram_weight
+        )
         note = "This model was trained on synthetic cases." if predictor.spec.dataset == "synthetic" else ""
         if note:
             log.info(note)
-        entries, ahead = itertools.tee(entries)
+        entries, ahead = itertools.tee(source.entries)
         cases = (entry.case for entry in ahead if isinstance(entry, Entry))
-        judged = _in_order(entries, predictor.predict_many(cases, explain=bool(flags.report)))
+        predictions = predictor.predict_many(cases, explain=flags.explain or bool(flags.report), given=flags.given)
+        judged = _in_order(entries, predictions, source.cut_shares, show_fact=flags.show_fact)
         if cluster.is_main_process():
-            _write(counting(judged, "Predicting", count), flags, note)
+            _write(counting(judged, "Predicting", source.count), flags, note)
         else:
             sum(1 for _ in judged)  # The others do their share and write nothing.
 
@@ -57,59 +74,79 @@ def _suffix(path: str) -> str:
     return resolve_path(path).suffix.lower()
 
 
-def _open_fact(flags: argparse.Namespace) -> tuple[Iterable[Entry | LeftOut], int | None]:
+def _open_fact(flags: argparse.Namespace) -> _Input:
     names = split_names(flags.defendants or "")
-    case = read_unlabelled_case(flags.fact, names)
-    if not names:
-        log.info(f"Defendants found: {'、'.join(case.names)}. To name others, pass --defendants.")
-    return [Entry(1, case)], 1
+    documents, cut_shares = read_document_cases(flags.fact, names), {}
+    for case, characters, cut in documents:
+        where = f"Case {case.id}: " if len(documents) > 1 else ""
+        if not names:
+            log.info(f"{where}Defendants found: {'、'.join(case.names)}. To name others, pass --defendants.")
+        if cut:
+            cut_shares[case.id] = cut / characters
+            advice = "" if flags.show_fact else " To see what is left, pass --show_fact."
+            log.info(
+                f"{where}Cut {cut:,} of the document's {characters:,} characters ({share(cut / characters)}) "
+                f"as not part of the fact.{advice}"
+            )
+    cases = [document.case for document in documents]
+    entries = [Entry(number, case) for number, case in enumerate(cases, 1)]
+    return _Input(entries, len(entries), Labels.of(cases).kinds, cut_shares)
 
 
-def _open_cases(flags: argparse.Namespace) -> tuple[Iterable[Entry | LeftOut], int | None]:
+def _open_cases(flags: argparse.Namespace) -> _Input:
     # Reading a file through first finds a broken line now, and not an hour in. A pipe can be read only once.
     path = resolve_path(flags.cases)
     first_pass = with_warnings(read_entries(flags.cases, flags.columns), flags.cases, [Problem.LEFT_OUT])
     if not is_remote(path) and os.path.exists(path) and not os.path.isfile(path):
-        return first_pass, None
-    return read_entries(flags.cases, flags.columns), sum(1 for _ in first_pass)
+        return _Input(first_pass)
+    count, seen = 0, SeenLabels()
+    for entry in first_pass:
+        count += 1
+        if isinstance(entry, Entry):
+            seen.add(entry.case)
+    return _Input(read_entries(flags.cases, flags.columns), count, seen.labels().kinds)
 
 
-def _in_order(entries: Iterable[Entry | LeftOut], predictions: Iterator[Prediction]) -> Iterator[Judged]:
+def _in_order(
+    entries: Iterable[Entry | LeftOut],
+    predictions: Iterator[Prediction],
+    cut_shares: Mapping[str | int, float],
+    *,
+    show_fact: bool,
+) -> Iterator[Judged]:
     """A record that cannot be used keeps its place, so that the output has a line for each."""
     for entry in entries:
         if isinstance(entry, Entry):
-            yield entry.case, next(predictions)
+            case = entry.case
+            fact_text, cut = case.fact if show_fact else None, cut_shares.get(case.id)
+            yield case, dataclasses.replace(next(predictions), fact_text=fact_text, document_cut=cut)
         else:
             reason = f"the case cannot be used: {entry.cause}"
             defendants = tuple(DefendantPrediction(name, no_judgment=reason) for name in entry.names or [""])
             yield None, Prediction(entry.id, defendants)
+    next(predictions, None)  # At its end, the predictor warns of given labels that the input lacked.
 
 
 def _write(judged: Iterable[Judged], flags: argparse.Namespace, note: str) -> None:
-    for_page: list[tuple[Case, Prediction]] = []
-
-    def predictions() -> Iterator[Prediction]:
-        for case, prediction in judged:
-            if flags.report and case:
-                for_page.append((case, prediction))
-            yield prediction
-
+    if flags.report:
+        judged, for_page = itertools.tee(judged)
+    with_facts = ((case.fact if case else "", prediction) for case, prediction in judged)
     if flags.out and _suffix(flags.out) in SHEET_TYPES:
-        write_prediction_sheet(flags.out, predictions())
+        write_prediction_sheet(flags.out, with_facts)
     elif flags.out:
-        write_predictions(flags.out, predictions())
+        write_predictions(flags.out, (prediction for _, prediction in judged))
     elif flags.format == "text" or (flags.format == "auto" and sys.stdout.isatty()):
-        for prediction in predictions():
-            print_prediction(prediction)
+        for fact, prediction in with_facts:
+            print_prediction(prediction, fact)
     else:
-        sys.stdout.writelines(map(prediction_line, predictions()))
+        sys.stdout.writelines(prediction_line(prediction) for _, prediction in judged)
     if flags.report:
         from hrn_jax.reports.prediction_page import write_prediction_page
 
-        write_prediction_page(flags.report, for_page, note=note)
+        write_prediction_page(flags.report, ((case, prediction) for case, prediction in for_page if case), note=note)
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parse_flags(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser("hrn_jax.predict", description=__doc__)
     parser.add_argument("--model", required=True, help="a work directory or an exported model")
     source = parser.add_mutually_exclusive_group(required=True)
@@ -120,9 +157,16 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--out", metavar="FILE", help=".jsonl, .csv or .xlsx, in place of standard output")
     parser.add_argument("--format", choices=["auto", "text", "json"], default="auto", help="of standard output")
     parser.add_argument("--report", metavar="OUT.html", help="also write a page that shows each case")
-    add_precision_flag(parser)
+    parser.add_argument("--explain", action="store_true", help="also give the passages that support each answer")
+    parser.add_argument("--show_fact", action="store_true", help="also give each fact, as it was cut from its document")
+    add_prediction_flags(parser)
     add_cluster_flags(parser)
-    return parser
+    flags = parser.parse_args(argv)
+    if flags.defendants and not flags.fact:
+        parser.error("--defendants goes with --fact")
+    if flags.columns and not flags.cases:
+        parser.error("--columns goes with --cases")
+    return flags
 
 
 if __name__ == "__main__":

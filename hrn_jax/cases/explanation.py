@@ -1,4 +1,4 @@
-"""Turns what a model read and attended to, token by token, into spans of the fact.
+"""Cuts a fact into passages, and turns what a model read and attended to, token by token, into spans of it.
 
 `token_starts` is the character at which each token starts. A token reaches to the start of the next.
 """
@@ -12,6 +12,7 @@ from hrn_jax.cases.prediction import Span
 
 LONGEST_SPAN = 80  # Characters. A highlight of several lines would point at nothing.
 _SENTENCE = re.compile(r"[^。；！？;!?\n]+[。；！？;!?\n”’」]*")
+_CLAUSE = re.compile(r".+?(?:(?<!\d)[，,：:]|[，,：:](?!\d)|\Z)", re.DOTALL)  # 1,600 and 23:30 stay whole.
 _PART_OF_SENTENCE = re.compile(
     rf"""
       .{{1,{LONGEST_SPAN}}} \Z                 # All that is left: 王某自首。
@@ -34,7 +35,7 @@ def attention_by_sentence(
     was_read = np.zeros(len(token_starts), bool)
     was_read[positions] = True
     by_character = np.bincount(np.asarray(token_starts, int)[positions], weights, minlength=len(fact))
-    spans = [span for run in _runs(was_read, token_starts, len(fact)) for span in _sentences(fact, *run)]
+    spans = [span for run in _runs(was_read, token_starts, len(fact)) for span in passages(fact, *run)]
     weighted = [(span, weight) for span in spans if (weight := float(by_character[slice(*span)].sum())) > 0]
     total = sum(weight for _, weight in weighted)
     return tuple((span, weight / total) for span, weight in weighted)
@@ -52,6 +53,12 @@ def _runs(chosen: np.ndarray, token_starts: np.ndarray, length: int) -> Iterator
     return ((start, end) for start, end in bounds[changes].reshape(-1, 2).tolist() if start < end)
 
 
-def _sentences(fact: str, start: int, end: int) -> Iterator[Span]:
+def passages(fact: str, start: int, end: int) -> Iterator[Span]:
+    """The sentences between two positions, with the long ones cut at their clauses."""
     for sentence in _SENTENCE.finditer(fact, start, end):
         yield from (part.span() for part in _PART_OF_SENTENCE.finditer(fact, *sentence.span()))
+
+
+def clauses(fact: str, start: int, end: int) -> Iterator[Span]:
+    for passage in passages(fact, start, end):
+        yield from (clause.span() for clause in _CLAUSE.finditer(fact, *passage))

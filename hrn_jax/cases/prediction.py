@@ -1,15 +1,17 @@
 """What a model says about a case, and its line in a prediction file."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from hrn_jax.cases.case import Judgment, Relationship
 from hrn_jax.cases.terms import LONGEST_OF_EACH_CLASS, TERM_CLASSES, Term
+from hrn_jax.errors import UserError
 
 Span = tuple[int, int]  # Start and end, in characters of the fact.
 
 LIGHTEST_CLASS = TERM_CLASSES - 1
+GIVEN_KINDS = ("charges", "circumstances")  # The label kinds that a user can give.
 NEVER_NAMED = "The fact never names this defendant."  # Why a defendant gets no judgment, from any model.
 
 
@@ -118,6 +120,7 @@ class DefendantPrediction:
     term_range: TermRange | None = None
     given: tuple[str, ...] = ()  # The label kinds that were taken from the input, and not predicted.
     statutory_range: StatutoryRange | None = None
+    ceiling: Ceiling = dataclasses.field(default=Ceiling(), compare=False)  # Of the charges.
     # If asked for: the passages that support each label kind's answer, and each label by itself, strongest first.
     evidence: Mapping[str, tuple[Span, ...]] = dataclasses.field(default_factory=dict)
     label_evidence: Mapping[str, tuple[Span, ...]] = dataclasses.field(default_factory=dict)
@@ -130,6 +133,10 @@ class DefendantPrediction:
             for own in self.chains.values()
         ]
         return len(set(outcomes)) == 1 if len(outcomes) > 1 else None
+
+    def class_in_words(self, term_class: int) -> str:
+        """Such as "121 to 180 months": as much of the class as the charges allow."""
+        return TermRange(term_class, term_class, coverage=1, ceiling=self.ceiling).text
 
     def to_json(self) -> dict[str, Any]:
         alternatives = {kind: [one.to_json() for one in ranked] for kind, ranked in self.alternatives.items()}
@@ -161,7 +168,7 @@ class Prediction:
     calibrated: bool = False
     unread: tuple[Span, ...] = ()  # The parts that it did not see, if asked for.
     unfamiliar: bool | None = None  # Whether the case is unlike the training cases, if the model can tell.
-    fact: str | None = None  # The fact itself, where the user has asked to see what was read of a document.
+    fact_text: str | None = None  # The fact itself, where the user has asked to see what was read of a document.
     document_cut: float | None = None  # The share of a document that was cut away to leave the fact.
 
     def to_json(self) -> dict[str, Any]:
@@ -169,7 +176,7 @@ class Prediction:
         has_confidence = any(defendant.confidence is not None for defendant in self.defendants)
         return _without_nones(
             id=self.id,
-            fact=self.fact,
+            fact_text=self.fact_text,
             document_cut=self.document_cut,
             fact_read=self.fact_read,
             calibrated=self.calibrated if has_confidence else None,
@@ -177,6 +184,14 @@ class Prediction:
             relationships=None if self.relationships is None else [pair._asdict() for pair in self.relationships],
             defendants=[defendant.to_json() for defendant in self.defendants],
         )
+
+
+def read_given_kinds(given: str | Collection[str]) -> tuple[str, ...]:
+    """From a list of label kinds, or text such as "charges,circumstances"."""
+    kinds = given.replace(",", " ").split() if isinstance(given, str) else list(given)
+    if unknown := [kind for kind in kinds if kind not in GIVEN_KINDS]:
+        raise UserError(f"{unknown[0]!r} cannot be given. Give {' or '.join(GIVEN_KINDS)}, or both.")
+    return tuple(kind for kind in GIVEN_KINDS if kind in kinds)
 
 
 def _judgment_to_json(judgment: Judgment) -> dict[str, Any]:

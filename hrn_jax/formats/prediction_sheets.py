@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import IO
 
 from hrn_jax.cases.case import KINDS
-from hrn_jax.cases.prediction import Alternative, DefendantPrediction, Prediction, TermRange
+from hrn_jax.cases.prediction import Alternative, DefendantPrediction, Prediction
 from hrn_jax.errors import UserError
 from hrn_jax.files import PathLike, atomic_write
 from hrn_jax.formats.inputs import file_type
@@ -22,20 +22,32 @@ _HEADERS = (
     *("circumstances", "helped", "confidence", "calibrated", "unfamiliar", "no_judgment", "fact_read"),
     *(f"{kind}_confidence" for kind in _OWN_KINDS),
     *(f"{kind}_alternatives" for kind in _OWN_KINDS),
+    *("statutory_range", "may_be_mitigated", "statutory_basis", "given", "document_cut"),
+    *(f"{kind}_evidence" for kind in _OWN_KINDS),
+    "fact_text",
 )
-_WIDE = ("id", "charges", "term", "term_range", "circumstances", "no_judgment", "_alternatives")
+_WIDE = (  # The endings of the headers of wide columns.
+    *("id", "charges", "term", "circumstances", "no_judgment"),
+    *("_range", "_alternatives", "_basis", "_evidence", "_text"),
+)
 _MOST_ROWS = 1_048_576
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
 
 
-def write_prediction_sheet(path: PathLike, predictions: Iterable[Prediction]) -> None:
-    rows = ([row.get(header) for header in _HEADERS] for prediction in predictions for row in _rows(prediction))
+def write_prediction_sheet(path: PathLike, predictions: Iterable[tuple[str, Prediction]]) -> None:
+    """Each prediction comes with its fact, from which its evidence is quoted."""
+    rows = ([row.get(header) for header in _HEADERS] for pair in predictions for row in _rows(*pair))
     with atomic_write(path) as file:
         (_write_xlsx if file_type(path) == ".xlsx" else _write_csv)(file, rows)
 
 
-def _rows(prediction: Prediction) -> Iterator[dict[str, Cell]]:
+def is_prediction_header(cells: Sequence[str]) -> bool:
+    """Whether a row is the header of a sheet that any release of `predict` wrote."""
+    return {"defendant", "term_class", "calibrated", "no_judgment"} <= set(cells)
+
+
+def _rows(fact: str, prediction: Prediction) -> Iterator[dict[str, Cell]]:
     for defendant in prediction.defendants:
         judgment = defendant.judgment
         term = judgment.term
@@ -54,22 +66,35 @@ def _rows(prediction: Prediction) -> Iterator[dict[str, Cell]]:
             "unfamiliar": prediction.unfamiliar,
             "no_judgment": defendant.no_judgment,
             "fact_read": _rounded(prediction.fact_read),
-            **_doubts(defendant),
+            "document_cut": _rounded(prediction.document_cut),
+            "fact_text": prediction.fact_text,
+            "given": _listed(defendant.given),
+            **_probabilities(defendant),
+            **_reasons(fact, defendant),
         }
 
 
-def _doubts(defendant: DefendantPrediction) -> dict[str, Cell]:
+def _probabilities(defendant: DefendantPrediction) -> dict[str, Cell]:
+    def in_words(alternative: Alternative) -> str:
+        answer, probability = alternative
+        words = _listed(answer) or "none" if isinstance(answer, tuple) else defendant.class_in_words(answer)
+        return f"{words} ({probability:.0%})"
+
     return {
         "confidence": _rounded(defendant.confidence),
         **{f"{kind}_confidence": _rounded(chance) for kind, chance in defendant.confidences.items()},
-        **{f"{kind}_alternatives": " | ".join(map(_worded, some)) for kind, some in defendant.alternatives.items()},
+        **{f"{kind}_alternatives": " | ".join(map(in_words, some)) for kind, some in defendant.alternatives.items()},
     }
 
 
-def _worded(alternative: Alternative) -> str:
-    answer, probability = alternative
-    words = _listed(answer) or "none" if isinstance(answer, tuple) else TermRange(answer, answer, coverage=1).text
-    return f"{words} ({probability:.0%})"
+def _reasons(fact: str, defendant: DefendantPrediction) -> dict[str, Cell]:
+    cells: dict[str, Cell] = {
+        f"{kind}_evidence": " | ".join(fact[start:end] for start, end in spans) or None
+        for kind, spans in defendant.evidence.items()
+    }
+    if law := defendant.statutory_range:
+        cells |= {"statutory_range": law.text, "may_be_mitigated": law.may_be_mitigated, "statutory_basis": law.basis}
+    return cells
 
 
 def _listed(labels: Sequence[str] | None) -> str | None:
@@ -81,7 +106,7 @@ def _rounded(share: float | None) -> float | None:
 
 
 def _write_csv(file: IO[bytes], rows: Iterable[list[Cell]]) -> None:
-    text = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")  # Without the mark Excel assumes a local encoding.
+    text = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")  # Excel needs the BOM to read UTF-8.
     writer = csv.writer(text)
     writer.writerow(_HEADERS)
     for row in rows:

@@ -5,11 +5,18 @@ from typing import Any
 
 from hrn_jax.cases.case import Case, Judgment
 from hrn_jax.cases.characters import folded
-from hrn_jax.cases.names import find_mentions
 from hrn_jax.cases.prediction import Alternative, DefendantPrediction, Prediction, TermRange
 from hrn_jax.files import PathLike
 from hrn_jax.reports.pages import confidence_view, write_page
-from hrn_jax.reports.wording import describe, describe_answer, share
+from hrn_jax.reports.wording import (
+    describe,
+    describe_answer,
+    describe_statutory_range,
+    glossed,
+    how_chains_were_settled,
+    share,
+)
+from hrn_jax.text.normalizing import normalize_case
 
 
 def write_prediction_page(path: PathLike, items: Iterable[tuple[Case, Prediction]], *, note: str = "") -> None:
@@ -33,8 +40,9 @@ def _case_view(case: Case, prediction: Prediction) -> dict[str, Any]:
         "disagreeing": any(defendant.chains_agree is False for defendant in defendants),
         "fact": case.fact,
         "read": share(prediction.fact_read or 0) if partly_read else None,
+        "cut": share(prediction.document_cut) if prediction.document_cut else None,
         "unread": prediction.unread,
-        "mentions": [tuple(mention) for mention in find_mentions(case.fact, names)],
+        "mentions": [tuple(mention) for mention in normalize_case(case).original_mentions()],
         "relationships": prediction.relationships,
         "calibrated": prediction.calibrated,
         "defendants": [_defendant_view(defendant) for defendant in defendants],
@@ -43,13 +51,16 @@ def _case_view(case: Case, prediction: Prediction) -> dict[str, Any]:
 
 def _defendant_view(defendant: DefendantPrediction) -> dict[str, Any]:
     disagreeing = defendant.chains if defendant.chains_agree is False else {}
+    law = defendant.statutory_range
     return {
         "name": defendant.name,
         "noJudgment": defendant.no_judgment,
         "answers": [_answer_view(defendant, kind, text) for kind, text in describe(defendant.judgment).items()],
         "termRange": defendant.term_range and _range_view(defendant.term_range),
         "confidence": None if defendant.confidence is None else share(defendant.confidence),
+        "statutoryRange": law and {"text": describe_statutory_range(law), "basis": law.basis},
         "chain": defendant.chain,
+        "settled": how_chains_were_settled(defendant),
         "agreeing": list(defendant.chains) if defendant.chains_agree else [],
         "disagreeing": [(chain, describe(judgment)) for chain, judgment in disagreeing.items()],
         "attention": [(int(start), int(end), round(float(weight), 4)) for (start, end), weight in defendant.attention],
@@ -57,19 +68,30 @@ def _defendant_view(defendant: DefendantPrediction) -> dict[str, Any]:
 
 
 def _answer_view(defendant: DefendantPrediction, kind: str, text: str) -> dict[str, Any]:
-    """One label kind's answer, with the other answers that the model weighed."""
-    weighed = defendant.alternatives.get(kind, ())
-    own = next((one for one in weighed if _is_given(one, defendant.judgment, kind)), None)
+    """One label kind's answer, with its runners-up."""
+    ranked = defendant.alternatives.get(kind, ())
+    own = next((one for one in ranked if _is_the_answer(one, defendant.judgment, kind)), None)
     confidence = defendant.confidences.get(kind, own.probability if own else None)
     return {
         "kind": kind,
-        "text": text,
+        "choices": _choices(defendant, kind, text),
+        "given": kind in defendant.given,
         "confidence": None if confidence is None else share(confidence),
-        "alternatives": [(describe_answer(one.answer), share(one.probability)) for one in weighed if one is not own],
+        "alternatives": [
+            (describe_answer(defendant, one.answer), share(one.probability)) for one in ranked if one is not own
+        ],
     }
 
 
-def _is_given(alternative: Alternative, judgment: Judgment, kind: str) -> bool:
+def _choices(defendant: DefendantPrediction, kind: str, text: str) -> list[dict[str, Any]]:
+    """What a reader can choose to see the evidence of: each label by itself, or else the whole answer."""
+    whole = defendant.evidence.get(kind)  # None if none was looked for.
+    labels = () if kind == "term" else getattr(defendant.judgment, kind)
+    choices = [{"text": glossed(label), "evidence": defendant.label_evidence.get(label, whole)} for label in labels]
+    return choices or [{"text": text, "evidence": whole}]
+
+
+def _is_the_answer(alternative: Alternative, judgment: Judgment, kind: str) -> bool:
     if isinstance(alternative.answer, tuple):
         return set(alternative.answer) == set(getattr(judgment, kind))
     return judgment.term is not None and alternative.answer == judgment.term.term_class

@@ -72,6 +72,8 @@ def detail_tables(scores: Mapping[str, Any]) -> Iterator[TextTable]:
                 yield _accuracy_table(BREAKDOWNS[name].title, groups, kinds)
     if len(scores.get("chains", ())) > 1:
         yield _accuracy_table("Each chain alone", scores["chains"], kinds)
+    if "parts" in scores:
+        yield _parts_table(scores)
     if "case_level" in scores:
         metrics = ("accuracy", "precision", "recall", "f1")
         rows = [_metric_row(kind, score, metrics) for kind, score in scores["case_level"].items()]
@@ -83,6 +85,9 @@ def detail_tables(scores: Mapping[str, Any]) -> Iterator[TextTable]:
 def summary_sentences(scores: Mapping[str, Any]) -> Iterator[str]:
     if not any(kind in scores for kind in KINDS):
         yield "Nothing could be scored: the cases and the predictions have no label kind in common."
+    if given := scores.get("given"):
+        kinds = ", ".join(f"{kind} of {counted(defendants, 'defendant')}" for kind, defendants in given.items())
+        yield f"Given, and so not scored: {kinds}"
     if rules := scores.get("term_rules"):
         yield term_rules_sentence(rules)
     if right := scores.get("all_right"):
@@ -97,18 +102,21 @@ def summary_sentences(scores: Mapping[str, Any]) -> Iterator[str]:
         held = f"{percent(ranges['coverage'])}% coverage, stated as {ranges['stated_coverage']:.0%}"
         width = f"{ranges['mean_width']:.1f} classes wide on average"
         yield f"Term ranges: {held}; {width} ({counted(ranges['defendants'], 'defendant')})"
+    if unlawful := scores.get("unlawful"):
+        yield f"Unlawful terms, which the charges do not allow: {unlawful['answers']:,} of {unlawful['defendants']:,}"
     if calibration := scores.get("calibration"):
         yield from _calibration_sentences(calibration)
     if read := scores.get("fact_read"):
         cut = f"{percent(read['mean'])}% of a fact on average; {read['cut']:,} of {counted(read['cases'], 'fact')} cut"
         yield f"The model read {cut}" if read["cut"] else "The model read all of every fact"
     if (unfamiliar := scores.get("unfamiliar")) and unfamiliar["marked"]:
-        yield f"Marked unfamiliar: {unfamiliar['marked']:,} of {counted(unfamiliar['cases'], 'case')}"
+        yield f"Unfamiliar, unlike the training cases: {unfamiliar['marked']:,} of {counted(unfamiliar['cases'], 'case')}"
 
 
 def term_rules_sentence(rules: Mapping[str, int]) -> str:
-    parted = f"{rules['differ']:,} of {counted(rules['defendants'], 'defendant')}"
-    return f"The authors' term rule and ours part on {parted} ({rules['scored_by_one']:,} scored by only one rule)"
+    differing = f"{rules['differ']:,} of {counted(rules['defendants'], 'defendant')}"
+    only_one = f"{rules['scored_by_one']:,} scored by only one rule"
+    return f"The authors' term rule and ours differ on {differing} ({only_one})"
 
 
 def _calibration_sentences(calibration: Mapping[str, Any]) -> Iterator[str]:
@@ -152,6 +160,18 @@ def _signed_error_table(by_charge: Mapping[str, Any]) -> TextTable:
     charges = f"the {_CHARGES_SHOWN} commonest charges" if len(by_charge) > _CHARGES_SHOWN else "charge"
     title = f"The term's mean signed error by {charges} (+ is too heavy)"
     return TextTable(title, ("", "defendants", "classes", "months"), rows)
+
+
+def _parts_table(scores: Mapping[str, Any]) -> TextTable:
+    def cells(own: Mapping[str, Any]) -> Iterator[str]:
+        yield from (percent(own[kind]["accuracy"]) if kind in own else "-" for kind in kinds)
+        if "months" in scores:
+            yield f"{own['months']['mean_error']:.1f}" if "months" in own else "-"
+
+    kinds = [kind for kind in KINDS if kind in scores]
+    rows = [[name, *cells(own)] for name, own in {"ensemble": scores, **scores["parts"]}.items()]
+    header = ("", *kinds, *(["error in months"] if "months" in scores else []))
+    return TextTable("The ensemble, and each of its parts alone: accuracy, %", header, rows)
 
 
 def _accuracy_table(title: str, groups: Mapping[str, Any], kinds: Sequence[str]) -> TextTable:

@@ -1,7 +1,7 @@
 """A judgment in words, the same in the terminal and on the pages."""
 
 from hrn_jax.cases.case import Judgment
-from hrn_jax.cases.prediction import TermRange
+from hrn_jax.cases.prediction import DefendantPrediction, StatutoryRange, TermRange
 from hrn_jax.cases.terms import Term
 from hrn_jax.reports.tables import counted
 
@@ -22,7 +22,16 @@ KINDS_IN_CHINESE = {
     "charges": "罪名",
     "term": "刑期",
 }
-_TERMS_WITHOUT_LENGTH = {"life": "life imprisonment", "death": "death", "none": "no penalty"}
+_TERMS_WITHOUT_LENGTH = {
+    "life": "life imprisonment",
+    "suspended_death": "suspended death sentence",
+    "death": "death",
+    "deprivation_of_rights": "loss of political rights alone",
+    "fine": "a fine alone",
+    "no_principal_penalty": "no principal penalty",
+    "none": "exempt from punishment",
+    "acquittal": "acquittal",
+}
 
 
 def describe(judgment: Judgment) -> dict[str, str]:
@@ -41,15 +50,24 @@ def describe_term(term: Term) -> str:
     return f"{term.text} ({english}, class {term.term_class})" if english else term.text
 
 
-def describe_answer(answer: tuple[str, ...] | int) -> str:
+def describe_answer(defendant: DefendantPrediction, answer: tuple[str, ...] | int) -> str:
     """An alternative's set of labels, or its term class."""
     if isinstance(answer, tuple):
         return _listed(answer)
-    return f"{TermRange(answer, answer, coverage=1).text} (class {answer})"
+    return f"{defendant.class_in_words(answer)} (class {answer})"
 
 
 def describe_range(term_range: TermRange) -> str:
     return f"{term_range.text} (holds the true term {share(term_range.coverage)} of the time)"
+
+
+def describe_statutory_range(law: StatutoryRange) -> str:
+    return law.text + (" (the court may go lower)" if law.may_be_mitigated else "")
+
+
+def how_chains_were_settled(defendant: DefendantPrediction) -> str:
+    """Greedy decoding names the chain that won. Deciding by probability has no winner."""
+    return f"{defendant.chain} is more confident" if defendant.chain else "their probabilities were averaged"
 
 
 def share(fraction: float) -> str:

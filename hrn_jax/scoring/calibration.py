@@ -79,12 +79,19 @@ def fit_calibration(
 
 def finished(raw_prediction: Prediction, calibration: Calibration | None) -> Prediction:
     """A model's prediction as users get it. With no calibration its probabilities stay raw, and it has no range."""
+    if calibration and not calibration.kinds and any(map(_is_not_a_greedy_answer, raw_prediction.defendants)):
+        calibration = None  # It was fitted on greedy answers, whose confidence is of another kind.
     defendants: Iterable[DefendantPrediction] = _with_raw_confidences(raw_prediction).defendants
     if calibration:
         defendants = (_calibrated(defendant, calibration) for defendant in defendants)
     return dataclasses.replace(
         raw_prediction, defendants=tuple(map(_trimmed, defendants)), calibrated=bool(calibration)
     )
+
+
+def _is_not_a_greedy_answer(raw: DefendantPrediction) -> bool:
+    """A greedy model that is given the charges decides the rest by probability."""
+    return "charges" in raw.given or bool(raw.alternatives)
 
 
 def _with_raw_confidences(prediction: Prediction) -> Prediction:
@@ -110,6 +117,8 @@ def _calibrated(raw: DefendantPrediction, calibration: Calibration) -> Defendant
     # The whole outcome cannot be likelier than one of its parts.
     parts = [confidence for kind, confidence in confidences.items() if kind in OUTCOME_KINDS]
     confidence = None if raw.confidence is None else min([calibration.apply(raw.confidence), *parts])
+    if "charges" in raw.given:  # Only the term is in doubt.
+        confidence = confidences.get("term", confidence)
     terms, tail = raw.alternatives.get("term"), calibration.term_tail
     return dataclasses.replace(
         raw,
@@ -216,13 +225,13 @@ def fit_tail(distributions: Sequence[Sequence[Alternative]], true_classes: Seque
 
 def outcome_trials(matching: Matching) -> list[Trial]:
     # Confidence is about all the kinds predicted, so a defendant who lacks one of them cannot test it.
-    kinds = matching.predicted_kinds.intersection(OUTCOME_KINDS)
-    return [
-        Trial(pair.case_index, confidence, pair.is_right(kinds))
-        for pair in matching.pairs
-        if kinds and kinds <= pair.gold.keys() and pair.prediction
-        if (confidence := pair.prediction.confidence) is not None and math.isfinite(confidence)  # NaN if diverged.
-    ]
+    outcome, trials = matching.predicted_kinds.intersection(OUTCOME_KINDS), []
+    for pair in matching.pairs:
+        if pair.prediction and (confidence := pair.prediction.confidence) is not None:
+            kinds = outcome & {"term"} if "charges" in pair.prediction.given else outcome
+            if kinds and kinds <= pair.gold.keys() and math.isfinite(confidence):  # A diverged model gives NaN.
+                trials.append(Trial(pair.case_index, confidence, pair.is_right(kinds)))
+    return trials
 
 
 def kind_trials(matching: Matching, kind: str) -> list[Trial]:

@@ -8,6 +8,7 @@ from statistics import fmean, median
 from typing import Any, NamedTuple
 
 from hrn_jax.cases.terms import Term
+from hrn_jax.law.limits import limits_of
 from hrn_jax.scoring.matching import Matching, Pair
 from hrn_jax.scoring.metrics import Tally, instances
 
@@ -92,10 +93,17 @@ def signed_errors_by_charge(matching: Matching) -> dict[str, Any]:
     """By gold charge, commonest first. A defendant counts under each of theirs. Above 0 is too heavy."""
     charged: dict[str, list[Pair]] = collections.defaultdict(list)
     for pair, _, _ in _both_terms(matching.pairs):
-        for charge in pair.gold.get("charges", ()):
+        for charge in pair.gold_charges:
             charged[str(charge)].append(pair)
     charges = sorted(charged, key=lambda charge: (-len(charged[charge]), charge))
     return {charge: _signed_errors(charged[charge]) for charge in charges}
+
+
+def unlawful_terms(matching: Matching) -> dict[str, Any] | None:
+    """How many of the predicted terms are not allowed by the charges that were predicted or given with them."""
+    judgments = (pair.prediction.judgment for pair in matching.pairs if pair.prediction)
+    allowed = [limits_of(one.charges).allows(one.term) for one in judgments if one.charges and one.term]
+    return {"defendants": len(allowed), "answers": allowed.count(False)} if allowed else None
 
 
 def range_scores(matching: Matching) -> dict[str, Any] | None:

@@ -1,5 +1,6 @@
 """Everything that `eval` reports, as the document that `eval --json` writes."""
 
+import collections
 import itertools
 import math
 from collections.abc import Iterable, Mapping
@@ -10,7 +11,13 @@ import numpy as np
 from hrn_jax.cases.case import OUTCOME_KINDS, Case
 from hrn_jax.cases.prediction import Prediction
 from hrn_jax.scoring.calibration import calibration_scores
-from hrn_jax.scoring.error_analysis import break_down, error_in_months, range_scores, signed_errors_by_charge
+from hrn_jax.scoring.error_analysis import (
+    break_down,
+    error_in_months,
+    range_scores,
+    signed_errors_by_charge,
+    unlawful_terms,
+)
 from hrn_jax.scoring.matching import Matching, match
 from hrn_jax.scoring.metrics import Instance, Tally, instances, precision_recall_f1, tally
 from hrn_jax.scoring.paper import AUTHORS_TERM, compare_rules
@@ -31,6 +38,8 @@ def evaluate(cases: Iterable[Case], predictions: Iterable[Prediction], *, multil
         "months": error_in_months(matching),
         "term_by_charge": signed_errors_by_charge(matching),
         "term_range": range_scores(matching),
+        "unlawful": unlawful_terms(matching),
+        "given": _given(matching),
         "term_rules": AUTHORS_TERM in tallies and compare_rules(pair.defendant for pair in matching.pairs),
         "fact_read": _fact_read(matching),
         "unfamiliar": _unfamiliar(matching),
@@ -44,6 +53,14 @@ def evaluate(cases: Iterable[Case], predictions: Iterable[Prediction], *, multil
         **{name: section for name, section in sections.items() if section},
         "unmatched": _unmatched(matching),
     }
+
+
+def scores_of_part(cases: Iterable[Case], predictions: Iterable[Prediction], *, multiljp: bool = False) -> Scores:
+    """The main scores alone, for one part of an ensemble."""
+    matching = match(cases, predictions, multiljp=multiljp)
+    sections = {"months": error_in_months(matching), "unlawful": unlawful_terms(matching)}
+    summaries = {kind: counts.summary() for kind, counts in tally_kinds(matching).items()}
+    return summaries | {name: section for name, section in sections.items() if section}
 
 
 def selection_score(scores: Mapping[str, Any]) -> float:
@@ -96,6 +113,13 @@ def _all_right(matching: Matching) -> Scores | None:
     return {"cases": len(cases), "defendants": sum(map(len, cases)), "share": right / len(cases)}
 
 
+def _given(matching: Matching) -> dict[str, int]:
+    """By label kind, the defendants whose labels were taken from the input."""
+    return dict(
+        collections.Counter(kind for pair in matching.pairs if pair.prediction for kind in pair.prediction.given)
+    )
+
+
 def _fact_read(matching: Matching) -> Scores | None:
     shares = [prediction.fact_read for prediction in matching.predictions if prediction.fact_read is not None]
     if not shares:
@@ -104,8 +128,8 @@ def _fact_read(matching: Matching) -> Scores | None:
 
 
 def _unfamiliar(matching: Matching) -> Scores | None:
-    marks = [prediction.unfamiliar for prediction in matching.predictions if prediction.unfamiliar is not None]
-    return {"cases": len(marks), "marked": sum(marks)} if marks else None
+    flags = [prediction.unfamiliar for prediction in matching.predictions if prediction.unfamiliar is not None]
+    return {"cases": len(flags), "marked": sum(flags)} if flags else None
 
 
 def _unmatched(matching: Matching) -> Scores:

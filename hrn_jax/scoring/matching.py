@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import unicodedata
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from hrn_jax.cases.case import KINDS, OUTCOME_KINDS, Case, Defendant, Judgment, Relationship
@@ -24,7 +24,8 @@ class Pair:
     case: Case
     defendant: Defendant
     prediction: DefendantPrediction | None  # None if the system left them out.
-    gold: dict[str, LabelSet]  # By label kind. Unlabelled kinds are absent.
+    gold: dict[str, LabelSet]  # By label kind. Unlabelled kinds are absent, and so are those given to the system.
+    gold_charges: LabelSet  # Given or not.
     predicted: dict[str, LabelSet]
     chains: dict[str, dict[str, LabelSet]]
 
@@ -64,15 +65,16 @@ def match(cases: Iterable[Case], predictions: Iterable[Prediction], *, multiljp:
     predictions = list(predictions)
     # Ids are compared as text, because a table that passed through another tool may have turned 7 into "7".
     matched, unknown_cases = _line_up(cases, predictions, lambda case: str(case.id))
+    given = frozenset(kind for prediction in predictions for one in prediction.defendants for kind in one.given)
     paired_cases, unknown_defendants = [], []
     for index, (case, prediction) in enumerate(matched):
-        pairs, strangers = _pair_defendants(index, case, prediction or Prediction(case.id, ()), multiljp)
+        pairs, strangers = _pair_defendants(index, case, prediction or Prediction(case.id, ()), given, multiljp)
         paired_cases.append(pairs)
         unknown_defendants += [(case.id, stranger.name) for stranger in strangers]
     return Matching(
         cases=tuple(paired_cases),
         predictions=tuple(prediction for _, prediction in matched if prediction),
-        predicted_kinds=frozenset(kind for prediction in predictions for kind in _kinds_given(prediction)),
+        predicted_kinds=frozenset(kind for prediction in predictions for kind in _kinds_answered(prediction)),
         unknown_cases=tuple(prediction.id for prediction in unknown_cases),
         unknown_defendants=tuple(unknown_defendants),
         calibrated=_all_calibrated(predictions),
@@ -92,7 +94,7 @@ def _line_up(
 
 
 def _pair_defendants(
-    index: int, case: Case, prediction: Prediction, multiljp: bool
+    index: int, case: Case, prediction: Prediction, given: Collection[str], multiljp: bool
 ) -> tuple[tuple[Pair, ...], list[DefendantPrediction]]:
     def labels(judgment: Judgment) -> dict[str, LabelSet]:
         judgment = _in_todays_spelling(judgment)
@@ -100,11 +102,15 @@ def _pair_defendants(
 
     def pair(defendant: Defendant, answer: DefendantPrediction | None) -> Pair:
         gold = labels(defendant.judgment) | _involving(defendant.name, case.relationships)
+        charges = gold.get("charges", frozenset())
+        # A defendant without an answer would have been given what the others were.
+        for kind in answer.given if answer and not answer.no_judgment else given:
+            gold.pop(kind, None)
         if answer is None:
-            return Pair(index, case, defendant, None, gold, {}, {})
+            return Pair(index, case, defendant, None, gold, charges, {}, {})
         predicted = labels(answer.judgment) | _involving(defendant.name, prediction.relationships)
         chains = {name: labels(judgment) for name, judgment in answer.chains.items()}
-        return Pair(index, case, defendant, answer, gold, predicted, chains)
+        return Pair(index, case, defendant, answer, gold, charges, predicted, chains)
 
     matched, strangers = _line_up(case.defendants, prediction.defendants, lambda one: _in_one_width(one.name))
     return tuple(pair(defendant, answer) for defendant, answer in matched), strangers
@@ -139,7 +145,7 @@ def _in_one_width(name: str) -> str:
     return unicodedata.normalize("NFKC", name)
 
 
-def _kinds_given(prediction: Prediction) -> Iterator[str]:
+def _kinds_answered(prediction: Prediction) -> Iterator[str]:
     if prediction.relationships is not None:
         yield "relationships"
     for defendant in prediction.defendants:

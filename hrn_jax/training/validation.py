@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from hrn_jax.cases.case import KINDS
+from hrn_jax.cases.case import KINDS, Case
 from hrn_jax.cases.prediction import Prediction
 from hrn_jax.console import log
 from hrn_jax.files import write_json
 from hrn_jax.formats.prediction_files import write_predictions
 from hrn_jax.hardware import cluster
+from hrn_jax.inference.constraints import with_lawful_terms
 from hrn_jax.inference.predictor import Predictor, in_chunks
 from hrn_jax.inference.saved_model import SavedModel
 from hrn_jax.models.seam import Params
@@ -31,9 +32,9 @@ class Validator:
         logged = {line["step"]: line["score"] for line in read_log(workdir.validations)}
         self._scores = {step: score for step, score in logged.items() if step <= resumed_step}
         best = restore_newest(workdir.best, {"weights": plan.learner.state_shapes()["weights"]})
-        # Weights that could not be read may yet be whole, so they are kept, and stay the ones to beat.
-        self._unread = [step for step in saved_steps(workdir.best) if not best or step > best.step]
-        rivals = [logged[step] for step in self._unread if step in logged] + ([best.notes["score"]] if best else [])
+        # A checkpoint that could not be read may still be intact, so it is kept, and its score must be beaten.
+        self._unreadable = [step for step in saved_steps(workdir.best) if not best or step > best.step]
+        rivals = [logged[step] for step in self._unreadable if step in logged] + ([best.notes["score"]] if best else [])
         self._best_score = max(rivals, default=-np.inf)
         self._best_step, self._best_predictions = 0, list[Prediction]()  # If this process has found them.
 
@@ -44,44 +45,45 @@ class Validator:
     def validate(
         self, step: int, weights: Params, frozen: Params, logs: Logs, before_saving: Callable[[], None]
     ) -> None:
-        if (cases := self.plan.splits.valid) is None or step in self._scores:
+        if self.plan.splits.valid is None or step in self._scores:
             return
-        multiljp = self.plan.splits.is_multiljp
-        predictions = self._predict(
-            Predictor(self.plan.spec, weights | frozen, self.plan.config.model.precision), "valid"
-        )
-        scores = evaluate(cases, predictions, multiljp=multiljp)
+        cases, multiljp = list(self.plan.splits.valid.as_written()), self.plan.splits.is_multiljp
+        predictor = Predictor(self.plan.spec, weights | frozen, self.plan.config.model.precision)
+        raw = self._predict(predictor, cases, "valid")
+        lawful = list(map(with_lawful_terms, raw))
+        scores = evaluate(cases, raw if predictor.is_scored_as_published else lawful, multiljp=multiljp)
         self._scores[step] = score = selection_score(scores)
         if is_best := score > self._best_score:
-            calibration = fit_calibration(cases, predictions, multiljp=multiljp)
+            calibration = fit_calibration(cases, lawful, multiljp=multiljp)  # On the answers that users get.
             before_saving()
-            with CheckpointWriter(self.workdir.best, keep=1, protected=self._unread) as writer:
+            with CheckpointWriter(self.workdir.best, keep=1, protected=self._unreadable) as writer:
                 writer.save(
                     step, {"weights": weights}, {"score": score, "calibration": calibration and calibration.to_json()}
                 )
-            self._best_score, self._best_step, self._best_predictions = score, step, predictions
+            self._best_score, self._best_step, self._best_predictions = score, step, raw
         accuracy = {kind: scores[kind]["accuracy"] for kind in KINDS if kind in scores}
         logs.validated(step, score, accuracy, is_best=is_best)
 
     def write_final_scores(self) -> None:
-        """Of the model as `eval` and `predict` will find it."""
+        """Scores the model as it was stored, which is how `eval` will find it."""
         if not self.plan.held_out:
             return
         model = SavedModel.open(self.workdir.path)
         if not model.calibration:
             log.info(f"Confidence stays uncalibrated: that takes {FEWEST_CASES} fully labelled validation cases.")
         predictor = model.predictor(self.plan.config.model.precision)
-        for split, cases in self.plan.held_out.items():
+        for split, corpus in self.plan.held_out.items():
+            cases = list(corpus.as_written())
             is_known = split == "valid" and model.step == self._best_step
-            raw = self._best_predictions if is_known else self._predict(predictor, split)
-            predictions = list(map(predictor.finish, cases, raw))
+            raw = self._best_predictions if is_known else self._predict(predictor, cases, split)
+            predictions = list(map(predictor.finish_for_scoring, cases, raw))
             if cluster.is_main_process():
                 write_predictions(self.workdir.predictions(split), predictions)
                 scores = evaluate(cases, predictions, multiljp=self.plan.splits.is_multiljp)
                 write_json(self.workdir.scores(split), scores)
 
-    def _predict(self, predictor: Predictor, split: str) -> list[Prediction]:
-        cases, predictions = self.plan.held_out[split], []
+    def _predict(self, predictor: Predictor, cases: Sequence[Case], split: str) -> list[Prediction]:
+        predictions = []
         log.info(f"Predicting the {len(cases):,} cases of the {split} split.")
         for chunk in in_chunks(cases):
             if self.stop.agreed():

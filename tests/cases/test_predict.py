@@ -9,10 +9,11 @@ import pytest
 
 from hrn_jax import predict
 from hrn_jax.cases.case import Judgment, Relationship
-from hrn_jax.cases.prediction import Alternative, DefendantPrediction, Prediction, TermRange
+from hrn_jax.cases.prediction import Alternative, DefendantPrediction, Prediction, StatutoryRange, TermRange
 from hrn_jax.cases.terms import Term
 from hrn_jax.errors import UserError
 from hrn_jax.formats.prediction_sheets import write_prediction_sheet
+from hrn_jax.overwriting import holds_cases
 from tests.runs import ROOT
 
 MODEL = f"--model={ROOT / 'tests/fixtures/format-1/export'}"
@@ -27,6 +28,9 @@ JUDGED = DefendantPrediction(
         "term": (Alternative(6, 0.33),),
     },
     term_range=TermRange(9, 5, 0.8),
+    given=("circumstances",),
+    statutory_range=StatutoryRange(36, 120, False, False, True, "3 to 10 years", "Article 264"),
+    evidence={"charges": ((0, len(FACT)), (0, 3)), "term": ()},
 )
 UNJUDGED = DefendantPrediction("李\x07某", no_judgment="not named")
 PREDICTION = Prediction("007", (JUDGED, UNJUDGED), (Relationship("=1+1", "王某"),), unfamiliar=True)
@@ -38,7 +42,7 @@ def sheet_rows(path):
 
 
 def test_a_workbook_has_a_row_a_defendant_and_no_formula(tmp_path):
-    write_prediction_sheet(tmp_path / "out.xlsx", [PREDICTION])
+    write_prediction_sheet(tmp_path / "out.xlsx", [(FACT, PREDICTION)])
     assert sheet_rows(tmp_path / "out.xlsx") == [
         {
             "id": "007",
@@ -57,14 +61,20 @@ def test_a_workbook_has_a_row_a_defendant_and_no_formula(tmp_path):
             "term_confidence": 0.33,
             "charges_alternatives": "盗窃罪 (94%) | 抢夺罪 (3%)",
             "term_alternatives": "13 to 24 months (33%)",
+            "statutory_range": "3 to 10 years",
+            "may_be_mitigated": True,
+            "statutory_basis": "Article 264",
+            "given": "circumstances",
+            "charges_evidence": f"{FACT} | 被告人",
         },
         {"id": "007", "defendant": "李\ufffd某", "unfamiliar": True, "no_judgment": "not named"},
     ]
     assert openpyxl.load_workbook(tmp_path / "out.xlsx").active["B2"].data_type == "s"
+    assert not holds_cases(tmp_path / "out.xlsx")  # So the same command can write it again.
 
 
-def test_a_csv_has_the_mark_that_excel_needs_and_no_formula(tmp_path):
-    write_prediction_sheet(tmp_path / "out.csv", [PREDICTION])
+def test_a_csv_has_the_bom_that_excel_needs_and_no_formula(tmp_path):
+    write_prediction_sheet(tmp_path / "out.csv", [(FACT, PREDICTION)])
     first, _ = csv.DictReader((tmp_path / "out.csv").read_text("utf-8").splitlines())
     assert (first["\ufeffid"], first["defendant"], first["term_months"]) == ("007", "'=1+1", "18")
 
@@ -84,18 +94,39 @@ def test_a_table_in_and_out_with_a_case_that_cannot_be_used_in_its_place(tmp_pat
     assert ["; ".join(one.get("charges", ())) for one in people] == [row.get("charges", "") for row in written]
 
 
-def test_an_indictment_gives_its_facts_answers_and_says_whom_it_found(tmp_path, capsys, logged):
+@pytest.fixture
+def indictment(tmp_path):
     document = docx.Document()
     header = ["某县人民检察院", "起诉书", "被告人孙某，男，1990年1月1日出生。", "被告人钱某，男，1991年2月2日出生。"]
-    for paragraph in [*header, f"经依法审查查明：{FACT}", "本院认为，二被告人构成盗窃罪，应当追究刑事责任。"]:
+    charge = (
+        "本院认为，被告人孙某、钱某的行为触犯了《中华人民共和国刑法》第二百七十一条，应当以职务侵占罪追究其刑事责任。"
+    )
+    for paragraph in [*header, f"经依法审查查明：{FACT}", charge]:
         document.add_paragraph(paragraph)
     document.save(tmp_path / "indictment.docx")
-    predict.main([MODEL, f"--fact={tmp_path / 'indictment.docx'}"])
-    assert "Defendants found: 孙某、钱某" in logged()
+    return f"--fact={tmp_path / 'indictment.docx'}"
+
+
+def test_an_indictment_gives_its_facts_answers_and_says_whom_it_found_and_what_it_cut(
+    indictment, tmp_path, capsys, logged
+):
+    predict.main([MODEL, indictment, "--show_fact"])
+    assert "Defendants found: 孙某、钱某" in logged() and "of the document's" in logged()
     (tmp_path / "fact.txt").write_text(FACT, "utf-16")
     predict.main([MODEL, f"--fact={tmp_path / 'fact.txt'}", "--defendants=孙某，钱某"])
-    from_document, from_fact = capsys.readouterr().out.splitlines()
+    from_document, from_fact = map(json.loads, capsys.readouterr().out.splitlines())
+    assert from_document.pop("fact_text") == FACT and 0.7 < from_document.pop("document_cut") < 0.9
     assert from_document == from_fact
+
+
+def test_given_charges_are_those_that_an_indictment_alleges(indictment, tmp_path, capsys):
+    predict.main([MODEL, indictment, "--given=charges", "--explain"])
+    for one in json.loads(capsys.readouterr().out)["defendants"]:
+        assert (one["charges"], one["given"]) == (["职务侵占罪"], ["charges"])
+        assert "271" in one["statutory_range"]["basis"] and "term" in one["evidence"]
+    (tmp_path / "fact.txt").write_text(FACT, "utf-8")
+    with pytest.raises(UserError, match="--given has nothing to take"):
+        predict.main([MODEL, f"--fact={tmp_path / 'fact.txt'}", "--given=charges"])
 
 
 def test_another_type_of_output_is_refused_before_any_work():

@@ -2,7 +2,14 @@ import pytest
 from playwright.sync_api import expect
 
 from hrn_jax.cases.case import Case, Defendant, Judgment, Relationship
-from hrn_jax.cases.prediction import Alternative, DefendantPrediction, Prediction, TermOfClass, TermRange
+from hrn_jax.cases.prediction import (
+    Alternative,
+    DefendantPrediction,
+    Prediction,
+    StatutoryRange,
+    TermOfClass,
+    TermRange,
+)
 from hrn_jax.cases.terms import Term
 
 SCRIPT = "</script><script>alert(1)</script><!--"
@@ -57,6 +64,39 @@ def test_choosing_a_defendant_highlights_their_sentences(show_predictions):
     assert text_of(page, ".attended") == ""
 
 
+def test_choosing_a_label_shows_its_evidence_beside_the_statutory_range(show_predictions):
+    judgment = Judgment(("从犯", "自首"), None, ("盗窃罪",), Term("fine", 0))
+    answer = DefendantPrediction(
+        "王某",
+        judgment,
+        given=("charges",),
+        chains={"forward": judgment, "backward": Judgment(term=Term("detention", 3))},
+        attention=((SPANS[0], 1.0),),
+        statutory_range=StatutoryRange(36, 120, False, False, True, "3 to 10 years", "Article 264" + SCRIPT),
+        evidence={"circumstances": (SPANS[2], SPANS[1], SPANS[0]), "term": ()},
+        label_evidence={"从犯": (SPANS[1], SPANS[0]), "自首": (SPANS[2],)},
+    )
+    page = show_predictions([(Case(0, FACT, (Defendant("王某"),)), Prediction(0, (answer,), document_cut=0.6))])
+    assert "3 to 10 years (the court may go lower)Article 264" + SCRIPT in text_of(page, ".statutory")
+    assert "averaged" in text_of(page, ".chains caption") and "60% of the document" in text_of(page, "#unread")
+    assert "given" in text_of(page, "tr:has-text('盗窃罪')") and page.locator(".label").count() == 3
+    page.get_by_role("button", name="自首").click()
+    assert (text_of(page, "#fact .evidence"), text_of(page, ".attended")) == (SENTENCES[2], "")
+    page.get_by_role("button", name="从犯").press("Enter")
+    assert page.locator(".quote").all_text_contents() == [SENTENCES[1], SENTENCES[0]]
+    assert (text_of(page, "#fact .evidence"), text_of(page, ".strongest")) == ("".join(SENTENCES[:2]), SENTENCES[1])
+    page.get_by_role("button", name="a fine alone").click()
+    assert "No one passage" in text_of(page, ".quotes") and text_of(page, "#fact .evidence") == ""
+    page.get_by_role("button", name="a fine alone").click()
+    assert (text_of(page, ".quotes"), text_of(page, ".attended")) == ("", SENTENCES[0])
+
+
+def test_a_name_that_a_line_break_splits_is_still_a_mention(show_predictions):
+    fact = "被告人王\n某撬锁窃取 电缆。"
+    page = show_predictions([(Case(0, fact, (Defendant("王某"),)), Prediction(0, (DefendantPrediction("王某"),)))])
+    assert (text_of(page, "#fact"), text_of(page, "#fact .name")) == (fact, "王\n某")
+
+
 def test_markup_in_a_users_text_stays_text(show_predictions):
     name, charge, fact = "甲" + SCRIPT, "罪" + SCRIPT, f"被告人甲{SCRIPT}，<img src=x onerror=alert(2)>\u2028"
     chains = {SCRIPT: Judgment(charges=(charge,)), "backward": Judgment(charges=("盗窃罪",))}
@@ -69,7 +109,7 @@ def test_markup_in_a_users_text_stays_text(show_predictions):
     assert page.locator("script:not([type]), img").count() == 1
 
 
-def test_alternatives_range_and_the_unfamiliar_mark(show_predictions):
+def test_alternatives_range_and_an_unfamiliar_case(show_predictions):
     answer = DefendantPrediction(
         "王某",
         Judgment(charges=("盗窃罪", "诈骗罪"), term=Term("imprisonment", 18)),

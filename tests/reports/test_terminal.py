@@ -1,5 +1,5 @@
 from hrn_jax.cases.case import Judgment, Relationship
-from hrn_jax.cases.prediction import Alternative, DefendantPrediction, Prediction, TermRange
+from hrn_jax.cases.prediction import Alternative, Ceiling, DefendantPrediction, Prediction, StatutoryRange, TermRange
 from hrn_jax.cases.terms import Term
 from hrn_jax.reports.terminal import print_prediction
 
@@ -34,7 +34,7 @@ def test_prints_each_defendants_chain(capsys):
     ]
 
 
-def test_prints_confidences_runners_up_the_range_and_the_unfamiliar_mark(capsys):
+def test_prints_confidences_runners_up_the_range_and_an_unfamiliar_case(capsys):
     alternatives = {
         "charges": (
             Alternative(("盗窃罪",), 0.9),
@@ -62,6 +62,32 @@ def test_prints_confidences_runners_up_the_range_and_the_unfamiliar_mark(capsys)
         "or 10 to 12 months (class 7) 21%",
         "term range 1 to 36 months (holds the true term 80% of the time)",
         "confidence 31%",
+    ]
+
+
+def test_prints_the_fact_given_labels_evidence_and_the_statutory_range(capsys):
+    fact = "王某持刀\n杀害被害人。次日投案。"
+    answer = DefendantPrediction(
+        "王某",
+        Judgment(charges=("故意杀人罪",), term=Term("suspended_death", None)),
+        given=("charges",),
+        alternatives={"term": (Alternative(0, 0.5), Alternative(1, 0.3), Alternative(10, 0.1))},
+        ceiling=Ceiling(180),
+        statutory_range=StatutoryRange(120, 180, True, True, True, "10 years to death", "Article 232"),
+        evidence={"term": ((0, 11),)},
+    )
+    print_prediction(Prediction(7, (answer,), fact_text=fact, document_cut=0.6), fact)
+    assert lines(capsys)[1:] == [
+        *fact.splitlines(),
+        "60% of the document was cut away to leave the fact.",
+        "王某",
+        "charges 故意杀人罪 (given)",
+        f"term {answer.judgment.term.text} (suspended death sentence, class 0)",
+        "or 121 to 180 months (class 1) 30%",
+        "or a fine or no penalty (class 10) 10%",
+        "from “王某持刀 杀害被害人。”",
+        "statutory range 10 years to death (the court may go lower)",
+        "Article 232",
     ]
 
 

@@ -119,7 +119,7 @@ def test_published_rows_stand_only_beside_multiljp_test_scores(make_run, run):
     assert float(scores["base"]["term, authors' rule F1"]) > 0
     valid = " ".join(run(folder, "--split=valid").split())
     unscored = sum(one.judgment.term.kind == "none" for case in CASES for one in case.defendants)
-    assert "published" not in valid and f"part on {unscored} of" in valid
+    assert "published" not in valid and f"differ on {unscored} of" in valid
 
 
 def test_names_are_escaped(make_run, run):

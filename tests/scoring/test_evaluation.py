@@ -161,7 +161,7 @@ def test_authors_rule_is_scored_only_on_multiljp():
     assert scores["term"]["accuracy"] == 1
     assert (scores["term_authors_rule"]["defendants"], scores["term_authors_rule"]["accuracy"]) == (2, 0.5)
     assert scores["term_rules"] == {"defendants": 3, "differ": 2, "scored_by_one": 1}
-    assert "part on 2 of 3 defendants" in " ".join(summary_sentences(scores))
+    assert "differ on 2 of 3 defendants" in " ".join(summary_sentences(scores))
     assert not {"term_authors_rule", "term_rules"} & evaluate([case], [perfect]).keys()
 
 
@@ -211,10 +211,11 @@ def test_ranges_confidences_and_what_was_read_are_reported():
         "Cases with every defendant's charges and term class right: 100.00% (3 cases, 3 defendants)",
         "Error in months: mean 0.0, median 0.0 (3 defendants)",
         "Term ranges: 66.67% coverage, stated as 80%; 3.0 classes wide on average (3 defendants)",
+        "Unlawful terms, which the charges do not allow: 0 of 3",
         "Calibration error: 60.00 points, uncalibrated (3 defendants)",
         "Calibration error by kind: charges 25.00, term 50.00",
         "The model read 75.00% of a fact on average; 1 of 2 facts cut",
-        "Marked unfamiliar: 1 of 2 cases",
+        "Unfamiliar, unlike the training cases: 1 of 2 cases",
     ]
 
 

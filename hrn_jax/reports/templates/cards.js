@@ -29,18 +29,48 @@ function confidenceOf({ confidence }, calibrated) {
   return element("span", "hint", ...label, " ", element("b", "", confidence));
 }
 
-function judgmentOf({ noJudgment, answers, termRange, agreeing, disagreeing, chain }) {
+function judgmentOf({ noJudgment, answers, termRange, statutoryRange, agreeing, disagreeing, chain, settled }) {
   if (noJudgment) return [element("p", "warning", ...bilingual("No judgment", "未作预测"), ": ", noJudgment)];
-  const rows = [...answers.flatMap(answerRows), ...(termRange ? [rangeRow(termRange)] : [])];
+  const rows = answers.flatMap(answerRows);
+  if (termRange) rows.push(rangeRow(termRange));
+  if (statutoryRange) rows.push(statutoryRow(statutoryRange));
   const table = element("table", "answers", element("tbody", "", ...rows));
-  if (disagreeing.length) return [table, sideBySide(disagreeing, chain)];
+  if (disagreeing.length) return [table, sideBySide(disagreeing, chain, settled)];
   return agreeing.length ? [table, element("p", "hint", ...bilingual(`${agreeing.join(" and ")} agree`, "推理链一致"))] : [table];
 }
 
-function answerRows({ kind, text, confidence, alternatives }) {
+function answerRows({ kind, choices, given, confidence, alternatives }) {
+  const answer = element("td", "", ...choices.flatMap((choice, index) => [index ? "; " : "", ...labelOf(choice)]));
+  const chance = given ? element("td", "chance given", ...bilingual("given", "已知")) : chanceCell(confidence);
   const others = alternatives.map(([other, probability]) =>
     element("tr", "alternative", element("th", "", ...bilingual("or", "或")), answerCell(other), chanceCell(probability)));
-  return [element("tr", "", kindCell(kind), answerCell(text), chanceCell(confidence)), ...others];
+  return [element("tr", "", kindCell(kind), answer, chance), ...others];
+}
+
+// A label is a button if its evidence was looked for.
+function labelOf({ text, evidence }) {
+  if (!evidence) return withGlosses(text);
+  const button = element("button", "label", ...withGlosses(text));
+  button.setAttribute("aria-pressed", false);
+  return [Object.assign(button, { evidence, title: "Show its evidence 查看依据" })];
+}
+
+// The passages of the chosen label, quoted under its row.
+function quoteEvidence(label, fact) {
+  document.querySelector(".quotes")?.remove();
+  if (!label) return;
+  const characters = Array.from(fact);
+  const quotes = label.evidence.map(([start, end]) =>
+    element("li", "", Object.assign(inChinese(element("button", "quote", characters.slice(start, end).join(""))), { start })));
+  const none = element("span", "hint", ...bilingual("No one passage supports this answer.", "没有单独起作用的段落。"));
+  const cell = Object.assign(element("td", "", quotes.length ? element("ol", "", ...quotes) : none), { colSpan: 2 });
+  label.closest("tr").after(element("tr", "quotes", element("th", "", ...bilingual("evidence", "依据")), cell));
+}
+
+function statutoryRow({ text, basis }) {
+  const cell = Object.assign(answerCell(text), { colSpan: 2 });
+  cell.append(element("small", "basis", basis));
+  return element("tr", "statutory", element("th", "", ...bilingual("statutory range", "法定刑")), cell);
 }
 
 function rangeRow({ text, coverage }) {
@@ -48,7 +78,7 @@ function rangeRow({ text, coverage }) {
   return element("tr", "range", element("th", "", ...bilingual("term range", "刑期区间")), answerCell(text), chance);
 }
 
-function sideBySide(chains, winner) {
+function sideBySide(chains, winner, settled) {
   const headings = chains.map(([name]) =>
     element("th", name === winner ? "won" : "", ...bilingual(name, CHAINS_IN_CHINESE.get(name)), name === winner ? " ✓ chosen" : ""));
   const rows = ["articles", "charges", "term"]
@@ -56,7 +86,7 @@ function sideBySide(chains, winner) {
     .filter(([, answers]) => new Set(answers).size > 1)
     .map(([kind, answers]) => element("tr", "differs", kindCell(kind), ...answers.map(answerCell)));
   const head = element("thead", "", element("tr", "", element("th", ""), ...headings));
-  const caption = element("caption", "hint", ...bilingual("The chains disagree", "推理链不一致"));
+  const caption = element("caption", "hint", ...bilingual(`The chains disagree; ${settled}.`, winner ? "推理链不一致，取置信度较高者。" : "推理链不一致，取概率的平均。"));
   return element("table", "chains", caption, head, element("tbody", "", ...rows));
 }
 
@@ -65,8 +95,12 @@ function kindCell(kind) {
 }
 
 function answerCell(text) {
+  return element("td", "", ...withGlosses(text));
+}
+
+function withGlosses(text) {
   const parts = text.split(/( \([^()]*\))/); // The odd ones are English glosses.
-  return element("td", "", ...parts.map((part, index) => (index % 2 ? element("small", "", part) : part)));
+  return parts.map((part, index) => (index % 2 ? element("small", "", part) : part));
 }
 
 function chanceCell(share, title = "The chance that this answer is right") {

@@ -1,14 +1,14 @@
-// The fact: its mentions, its unread parts, and the attention for one defendant.
+// The fact: its mentions, its unread parts, and the attention for one defendant or the evidence for one label.
 
 const FAINTEST = 0.15; // Of the strongest sentence's attention. Below it, everything would be tinted.
 const factPane = byId("fact");
-let readPieces = []; // Each [start, node]. Attention can be painted on nothing else.
+let readPieces = []; // Each [start, node]. Nothing else is ever painted.
 let mentionsOf = []; // Each defendant's nodes, in order.
 
 // The text is cut once, wherever anything starts or ends. Painting then moves no character, so the reader's place holds.
 function drawFact({ fact, mentions, unread, defendants }) {
   const characters = Array.from(fact); // Spans count code points, as Python does.
-  const spans = [[0, characters.length], ...mentions, ...unread, ...defendants.flatMap(({ attention }) => attention)];
+  const spans = [[0, characters.length], ...mentions, ...unread, ...defendants.flatMap(({ attention }) => attention), ...evidenceOf(defendants)];
   const cuts = [...new Set(spans.flatMap(([start, end]) => [start, end]))].sort((a, b) => a - b);
   const mentionAt = spanAtEachPosition(mentions, characters.length);
   const unreadAt = spanAtEachPosition(unread, characters.length);
@@ -25,6 +25,10 @@ function drawFact({ fact, mentions, unread, defendants }) {
   factPane.replaceChildren(text);
 }
 
+function evidenceOf(defendants) {
+  return defendants.flatMap(({ answers }) => answers).flatMap(({ choices }) => choices).flatMap(({ evidence }) => evidence ?? []);
+}
+
 function spanAtEachPosition(spans, length) {
   const positions = new Array(length).fill(null);
   for (const span of spans) positions.fill(span, span[0], span[1]);
@@ -38,7 +42,7 @@ function newMention(defendant, count) {
   return mention;
 }
 
-// The case's defendants share out the hues from green round to orange; yellow marks attention. Near hues differ in depth.
+// The case's defendants share out the hues from green round to orange; yellow is kept for attention and evidence. Near hues differ in depth.
 function coloured(node, defendant, count) {
   node.style.setProperty("--hue", 135 + ((120 + (defendant * 290) / count) % 290));
   node.style.setProperty("--depth", count > 5 ? defendant % 3 : 0.5);
@@ -47,16 +51,29 @@ function coloured(node, defendant, count) {
 
 function paintAttention(attention) {
   const strongest = attention.reduce((most, [, , weight]) => Math.max(most, weight), 0);
-  const length = attention.reduce((last, [, end]) => Math.max(last, end), 0);
-  const sentenceAt = spanAtEachPosition(attention.filter(([, , weight]) => weight > FAINTEST * strongest), length);
+  const strong = attention.filter(([, , weight]) => weight > FAINTEST * strongest);
+  paint("attended", strong.map(([start, end, weight]) => [start, end, weight / strongest, `${(100 * weight).toFixed(1)}% of the attention`]));
+}
+
+function paintEvidence(evidence) {
+  paint("evidence", evidence.map(([start, end], rank) => [start, end, 1 / (rank + 1), `Passage ${rank + 1} of ${evidence.length}`]));
+}
+
+// Each span is [start, end, depth from 0 to 1, tooltip]. Whatever was painted before is cleared.
+function paint(className, spans) {
+  const spanAt = spanAtEachPosition(spans, spans.reduce((last, [, end]) => Math.max(last, end), 0));
   for (const [start, piece] of readPieces) {
-    const weight = sentenceAt[start]?.[2];
-    if (!weight && !piece.title) continue;
-    piece.classList.toggle("attended", Boolean(weight));
-    piece.classList.toggle("strongest", weight === strongest);
-    piece.style.setProperty("--attention", weight ? weight / strongest : 0);
-    piece.title = weight ? `${(100 * weight).toFixed(1)}% of the attention` : "";
+    const [, , depth = 0, title = ""] = spanAt[start] ?? [];
+    if (!depth && !piece.title) continue;
+    piece.className = depth ? className : "";
+    piece.classList.toggle("strongest", depth === 1);
+    piece.style.setProperty("--paint", depth);
+    piece.title = title;
   }
+}
+
+function pieceAt(position) {
+  return readPieces.find(([start]) => start >= position)?.[1];
 }
 
 // The mention after (+1) or before (-1) the current one. If that is out of sight, the step starts from what is in sight.
@@ -73,5 +90,5 @@ function isInSight(node) {
 }
 
 function bringIntoSight(node) {
-  if (!isInSight(node)) factPane.scrollTop = node.offsetTop - factPane.clientHeight / 3;
+  if (node && !isInSight(node)) factPane.scrollTop = node.offsetTop - factPane.clientHeight / 3;
 }

@@ -31,9 +31,9 @@ function updateList() {
   }
   const matches = matcher(byId("search").value);
   const below = byId("confidence-below").value === "" ? Infinity : byId("confidence-below").value / 100;
-  const marks = ["disagreeing", "unfamiliar"].filter((mark) => byId(`only-${mark}`).checked);
+  const flags = ["disagreeing", "unfamiliar"].filter((flag) => byId(`only-${flag}`).checked);
   for (const { link, text, confidence } of cases) {
-    link.hidden = !(matches(text) && confidence < below && marks.every((mark) => mark in link.dataset));
+    link.hidden = !(matches(text) && confidence < below && flags.every((flag) => flag in link.dataset));
   }
   listed = sorted.filter(({ link }) => !link.hidden);
   byId("count").textContent = `${listed.length} of ${cases.length} cases`;
