@@ -110,7 +110,7 @@ def summary_sentences(scores: Mapping[str, Any]) -> Iterator[str]:
         cut = f"{percent(read['mean'])}% of a fact on average; {read['cut']:,} of {counted(read['cases'], 'fact')} cut"
         yield f"The model read {cut}" if read["cut"] else "The model read all of every fact"
     if (unfamiliar := scores.get("unfamiliar")) and unfamiliar["marked"]:
-        yield f"Unfamiliar, unlike the training cases: {unfamiliar['marked']:,} of {counted(unfamiliar['cases'], 'case')}"
+        yield f"Unfamiliar to the model: {unfamiliar['marked']:,} of {counted(unfamiliar['cases'], 'case')}"
 
 
 def term_rules_sentence(rules: Mapping[str, int]) -> str:

@@ -9,7 +9,7 @@ from typing import TypeVar
 from hrn_jax.cases.case import KINDS, OUTCOME_KINDS, Case, Defendant, Judgment, Relationship
 from hrn_jax.cases.labels import restrict_to_multiljp
 from hrn_jax.cases.prediction import DefendantPrediction, Prediction
-from hrn_jax.cases.written_charges import read_charge_names
+from hrn_jax.cases.written_labels import read_charge_names
 
 LabelSet = frozenset[Hashable]  # Of any kind. A term is a set of one class.
 Gold = TypeVar("Gold")

@@ -215,7 +215,7 @@ def test_ranges_confidences_and_what_was_read_are_reported():
         "Calibration error: 60.00 points, uncalibrated (3 defendants)",
         "Calibration error by kind: charges 25.00, term 50.00",
         "The model read 75.00% of a fact on average; 1 of 2 facts cut",
-        "Unfamiliar, unlike the training cases: 1 of 2 cases",
+        "Unfamiliar to the model: 1 of 2 cases",
     ]
 
 
