@@ -5,8 +5,8 @@ A family's module gives two functions, which `families.py` finds:
     make_learner(config, splits, dataset, resumed) -> Learner
     load_spec(saved, folder) -> ModelSpec
 
-`resumed` is the spec of the run being resumed, or None. With it, the pretrained source and the downloads may be gone,
-so a learner touches them only when `resumed` is None, and in `first_state`.
+`resumed` is the spec of the run being resumed, or None. By then the pretrained source and the downloads may be gone,
+so a learner reads them only when `resumed` is None, and in `first_state`.
 """
 
 from collections.abc import Collection, Generator, Mapping, Sequence

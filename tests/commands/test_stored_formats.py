@@ -7,9 +7,12 @@ import shutil
 import pytest
 from safetensors.numpy import load_file
 
+import hrn_jax
 from hrn_jax import predict, train
+from hrn_jax.cases.case import KINDS
 from hrn_jax.config import Config
 from hrn_jax.errors import UserError
+from hrn_jax.formats.readers import read_cases
 from hrn_jax.models.linear.config import LinearConfig
 from hrn_jax.storage.upgrades import FORMAT_VERSION, upgraded
 from hrn_jax.storage.workdir import Workdir
@@ -29,14 +32,20 @@ def parsed(text, number):
     return [json.loads(line, parse_float=number) for line in text.splitlines()]
 
 
+def labels(lines):
+    return [[one.get(kind) for kind in KINDS] for line in lines for one in line["defendants"]]
+
+
 @pytest.mark.parametrize("model", ["run", "export"])
 def test_a_stored_model_predicts_what_it_did(stored, capsys, model):
-    predict.main([f"--model={model}", "--cases=cases.jsonl"])
     then = (stored / "run/predictions-valid.jsonl").read_text("utf-8")
     expected = parsed(then, lambda text: pytest.approx(float(text), abs=1e-3))
     if json.loads((stored / "run/model.json").read_bytes()).get("ngrams"):  # They read it all, and that now counts.
         expected = [line | {"fact_read": 1.0} for line in expected]
-    assert parsed(capsys.readouterr().out, float) == expected
+    found = hrn_jax.load(model).predict_for_scoring(read_cases("cases.jsonl"))
+    assert json.loads(json.dumps([prediction.to_json() for prediction in found])) == expected
+    predict.main([f"--model={model}", "--cases=cases.jsonl"])  # All of these answers are lawful.
+    assert labels(parsed(capsys.readouterr().out, float)) == labels(expected)
 
 
 @pytest.mark.parametrize("stored", HRNS, indirect=True)

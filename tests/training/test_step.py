@@ -146,7 +146,7 @@ def test_a_step_that_a_compiler_refuses_gives_way_to_a_smaller_one():
     plan = tiny_plan()
     step, shapes, too_large = next(steps_for(plan)), plan.learner.state_shapes(), FakeTpuStep("RESOURCE_EXHAUSTED: HBM")
     assert compile_to_fit([too_large, step], shapes, 2**40)[0] is step
-    with pytest.raises(UserError, match=r"more than the compiler can place.*chain\.paragraphs"):
+    with pytest.raises(UserError, match=r"more memory than the compiler can allocate.*chain\.paragraphs"):
         compile_to_fit([too_large], shapes, 2**40)
     with pytest.raises(jax.errors.JaxRuntimeError, match="INTERNAL"):
         compile_to_fit([FakeTpuStep("INTERNAL"), step], shapes, 2**40)
