@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +14,9 @@ from hrn_jax.law.statute import Band, Charge, read_table
 
 LIFE_AS_MONTHS = 300
 _USUAL_START = 6  # Months above a band's floor, where the guidelines set no starting point.
-_GROWTH = 0.25  # Beyond the outermost thresholds, a term goes as this power of the amount.
-_STANDS_IN_FOR = {"yuan": ("loss",), "loss": ("yuan",), "tax": ()}
+# Beyond the outermost thresholds a term goes as a power of the amount, and a long term has less room to grow.
+_GROWTH, _GROWTH_OF_LONG_TERMS, _LONG_TERM = 0.25, 0.1, 84
+_STANDS_IN_FOR = {"yuan": ("loss", "profit", "price"), "loss": ("yuan",)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,6 +63,12 @@ def may_be_tried_earlier(charge: Charge, years: tuple[int, int] | None) -> bool:
     return years is not None and years[1] < earlier.get("until", charge.amended_in)
 
 
+def scale_at_trial(charge: Charge, years: tuple[int, int] | None) -> Scale:
+    """The likelier one. A trial comes about a year after the last date of its story."""
+    later = years and (years[0], years[1] + 1)
+    return _scale(charge, is_earlier=may_be_tried_earlier(charge, later))
+
+
 def place(scale: Scale, quantities: Quantities) -> Placement:
     """The lowest band rests on what is sure of the defendant, and the highest on all that the case holds."""
     lowest, reason = 0, ""
@@ -72,16 +79,16 @@ def place(scale: Scale, quantities: Quantities) -> Placement:
     return Placement(lowest, max(lowest, scale.usual, *possible), reason)
 
 
-def guideline_months(scale: Scale, quantities: Quantities) -> float:
+def guideline_months(scale: Scale, amounts: Amounts, facts: Set[str]) -> float:
     """The guidelines' 基准刑: the band's starting point, and more as the amount nears the next band's threshold."""
     months = [scale.grades[scale.usual].start]
-    months += [grade.start for grade in scale.grades if grade.facts & quantities.facts]
+    months += [grade.start for grade in scale.grades if grade.facts & facts]
     by_amount = []
     for measure in dict.fromkeys(measure for grade in scale.grades for measure in grade.thresholds):
-        if value := _value(quantities.amounts, measure):
+        if value := _value(amounts, measure):
             by_amount.append(_interpolated(scale, measure, value))
-    if by_amount and len(months) == 1 and not scale.usual:
-        months = []
+    if len(months) == 1 and any(_value(amounts, measure) for measure in scale.grades[0].thresholds):
+        months = []  # A small amount may lie below the starting point.
     heaviest = scale.grades[-1].band
     return min(max(months + by_amount), LIFE_AS_MONTHS if "life" in heaviest.kinds else heaviest.max_months or 6)
 
@@ -96,7 +103,8 @@ def _interpolated(scale: Scale, measure: str, value: float) -> float:
     nearest = min(max(value, thresholds[0]), thresholds[-1])
     if value < nearest and measure not in scale.grades[0].thresholds:
         return scale.grades[0].start + (starts[0] - scale.grades[0].start) * value / nearest
-    return float(np.interp(value, thresholds, starts)) * (value / nearest) ** _GROWTH
+    months = float(np.interp(value, thresholds, starts))
+    return months * (value / nearest) ** (_GROWTH if months < _LONG_TERM else _GROWTH_OF_LONG_TERMS)
 
 
 def _usual_threshold(threshold: tuple[float, float]) -> float:
@@ -119,8 +127,9 @@ def _is_possible(grade: Grade, scale: Scale, quantities: Quantities) -> bool:
     values = {measure: _value(quantities.in_case, measure) for measure in grade.thresholds}
     if any(values[measure] >= share * may for measure, (may, _) in grade.thresholds.items()):
         return True
-    # A fact that gives none of the charge's measures rules nothing out.
-    return not any(_value(quantities.in_case, measure) for one in scale.grades for measure in one.thresholds)
+    # Where the offence itself takes an amount and the fact gives none, nothing is ruled out.
+    needed = scale.grades[0].thresholds
+    return bool(needed) and not any(_value(quantities.in_case, measure) for measure in needed)
 
 
 def _value(amounts: Amounts, measure: str) -> float:

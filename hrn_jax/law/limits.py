@@ -9,7 +9,7 @@ import functools
 from collections.abc import Iterable, Mapping, Sequence
 
 from hrn_jax.cases.prediction import TermOfClass
-from hrn_jax.cases.terms import Term
+from hrn_jax.cases.terms import HEAVIEST_FIRST, Term
 from hrn_jax.law.statute import SHORTEST_IMPRISONMENT, Band, Charge, find_charge
 
 # In months, by articles 38, 42 and 45.
@@ -84,8 +84,8 @@ def distinct_charges(names: Iterable[str]) -> dict[str, Charge | None]:
 
 def combined_limits(bands_of_each_charge: Sequence[Sequence[Band]]) -> Limits:
     """The limits of one sentence for all the charges, if each may fall in any of its bands."""
-    # Mitigation can reach 拘役 from any imprisonment, and a company can only be fined.
-    kinds = {"none", "fine", "detention"}
+    # Mitigation can reach 拘役 from any imprisonment, a company can only be fined, and any penalty can be waived.
+    kinds = {"detention", *HEAVIEST_FIRST[HEAVIEST_FIRST.index("surveillance") + 1 :]}
     totals = dict.fromkeys(SHORTEST, 0)
     for bands in bands_of_each_charge:
         own = {kind for band in bands for kind in band.kinds}

@@ -129,9 +129,10 @@ _RATE_BEFORE = re.compile("每[^，]{0,8}$|单价|[月日年]薪|底薪")
 _RATE_AFTER = re.compile("[/／每]|一[克个包天张条次]|不等|以[上下]|[至到—~-]")
 _TOTAL = re.compile("共(?!同|[谋有用])|[合总累]计|总[额价金数重]|涉案[金数]额|犯罪[金数]额")
 
+_REPAID = "[追退]回|[退归返偿发]还|还[款本给]|已[还付]|兑付|赔偿"
 # What a sum of money is, by the last of these words before it. None is no part of the offence.
-_MONEY = {
-    None: "罚[金款]|注册资[本金]|扣押|冻结|[追退]回|[退归返偿发]还|还[款本]|已[还付]|兑付|赔偿|医疗费|工资|报酬|利息|租金|余额",
+_MONEY: dict[str | None, str] = {
+    None: f"{_REPAID}|罚[金款]|注册资[本金]|扣押|冻结|医疗费|工资|报酬|利息|租金|余额",
     "loss": "损失|[未没无不][^，]{0,4}(?:还|兑付|收回|追回|清偿)|尚欠|拖欠",
     "profit": "分[得给到赃]|获利|[得获]利|得[赃]?款|销赃|[非违]法所得|抽头|渔利|[盈营]利|牟利|提成|实得|抽水",
     "price": "毒资|嫖资|卖[得了]|以(?:人民币)?$",
@@ -140,7 +141,7 @@ _MONEY = {
     "yuan": "价值|价税|[窃盗骗劫抢][得取走]|收受|吸收|数额|(?<!损失)(?<!获利)(?<!投注)(?<!赌资)金额",
 }
 _MONEY_WORD = re.compile("|".join(f"({words})" for words in _MONEY.values()))
-_MONEY_AFTER = re.compile(f"的?(?:(?P<price>价[格钱])|(?P<loss>损失|{_MONEY['loss']})|(?P<stakes>赌资))")
+_MONEY_AFTER = re.compile(f"的?(?:(?P<price>价[格钱])|(?P<loss>{_MONEY['loss']})|(?P<stakes>赌资)|已?(?:{_REPAID}))")
 
 _HARM = {
     "deaths": re.compile("死亡|身亡|致死|杀死|殁年|尸[体检]"),

@@ -11,7 +11,9 @@ _UNITS = {"十": 10, "拾": 10, "百": 100, "佰": 100, "千": 1000, "仟": 1000
 _ARABIC = r"\d{1,12}(?:[,，]\d{3}(?![\d年])){0,4}(?:[.．]\d{1,6})?"
 _DIGIT = f"[{''.join(_DIGITS)}]"
 # It starts only where a number starts and its length is bounded, so a search stays linear.
-NUMBER = rf"(?<![\d.．])(?:{_ARABIC}|{_DIGIT}|[十拾])(?:[余多]?(?:[十拾百佰仟万亿]|千(?!克))(?:{_ARABIC}(?![\d年]))?|{_DIGIT}|点(?={_DIGIT})){{0,16}}[余多]?"
+_FIRST = rf"(?<![\d.．])(?:{_ARABIC}|{_DIGIT}|[十拾])"
+_NEXT = rf"[余多]?(?:[十拾百佰仟万亿]|千(?!克))(?:{_ARABIC}(?![\d年]))?|{_DIGIT}|点(?={_DIGIT})"
+NUMBER = rf"(?=[\d{''.join(_DIGITS)}十拾]){_FIRST}(?:{_NEXT}){{0,16}}[余多]?"
 _TOKEN = re.compile(rf"{_ARABIC}|{_DIGIT}(?:点{_DIGIT}+)?|[{''.join(_UNITS)}]")
 
 

@@ -23,12 +23,12 @@ _ORDINAL = r"(?:\d{1,3}|[一二三四五六七八九十]{1,3})"
 _NEW_COUNT = re.compile(
     rf"""
       \s*(?:[（(]{_ORDINAL}[）)] | {_ORDINAL}[、.．] | 第{_ORDINAL}[起笔次节] | 综上 | [另又还]查)
-    | [^，]{{0,6}}，?(?:(?:19|20)\d\d年 | [同当次]年)
+    | [^，]{{0,6}}，?(?:(?:19|20)\d\d年 | [同当次]年 | \d月\d{{1,2}}日)
     """,
     re.VERBOSE,
 )
 _SUMMARY = re.compile("综上|如下|分述|其中")
-_OWN_TOTAL = re.compile("参与|涉案|涉及|个人|其中|综上|名下|经手")
+_OWN_TOTAL = re.compile("参与|涉[案及嫌]|个人|其中|综上|名下|经手|[数金]额")
 _EVERYONE = re.compile("[二两三四五六七八九十各]名?被告人|上述被告人|[二两三四五六]人")
 _DEFENDANTS = re.compile(DEFENDANTS)
 _YEAR = re.compile(r"((?:19|20)\d\d)年(?![^，]{0,8}生)")
@@ -49,7 +49,7 @@ class Count:
     defendants: set[int] = dataclasses.field(default_factory=set)
     amounts: Amounts = dataclasses.field(default_factory=dict)
     largest: Amounts = dataclasses.field(default_factory=dict)  # Single figures.
-    own_totals: dict[int, Amounts] = dataclasses.field(default_factory=lambda: collections.defaultdict(dict))
+    own_totals: dict[int, Amounts] = dataclasses.field(default_factory=dict)  # By defendant.
     is_summary: bool = False
 
     @functools.cached_property
@@ -65,6 +65,7 @@ class Quantities:
     counts: Sequence[Count] = ()  # Those that they took part in.
     in_case: Amounts = dataclasses.field(default_factory=dict)  # Over all counts, whoever took part.
     facts_in_case: frozenset[str] = frozenset()
+    counts_in_case: int = 0
     years: tuple[int, int] | None = None  # The first and the last that the story gives.
     mentions: tuple[int, ...] = ()  # How often the story names each of the case's defendants.
     rank: int = 0  # By first mention.
@@ -115,6 +116,7 @@ def read_quantities(case: Case) -> list[Quantities]:
     shared = Quantities(
         in_case=_added_up(counts),
         facts_in_case=frozenset(fact for count in counts for fact in count.facts),
+        counts_in_case=len(counts),
         years=(min(years), max(years)) if years else None,
         mentions=tuple(mentions[index] for index in everyone),
     )
@@ -162,7 +164,7 @@ def _read_sentence(sentence: str, count: Count, usual_drug: float | None, *, has
         _raise(count.amounts, measure, max(value, items[measure]))
         if lists_before := bisect.bisect(starts, position):
             for defendant in defendants_in(lists[lists_before - 1][0]):
-                _raise(count.own_totals[defendant], measure, value)
+                _raise(count.own_totals.setdefault(defendant, {}), measure, value)
 
 
 def _added_up(counts: Sequence[Count]) -> Amounts:
@@ -172,6 +174,8 @@ def _added_up(counts: Sequence[Count]) -> Amounts:
         for measure, value in count.amounts.items():
             if not count.is_summary and measure not in NOT_ADDED_UP:
                 sums[measure] += value
+    occasions = sum(1 for count in counts if count.amounts and not count.is_summary)
+    sums["times"] = max(sums["times"], occasions)
     return _largest([sums, *(count.amounts for count in counts)])
 
 
@@ -184,7 +188,8 @@ def _largest(several: Iterable[Amounts]) -> Amounts:
 
 
 def _raise(amounts: Amounts, measure: str, value: float) -> None:
-    amounts[measure] = max(value, amounts.get(measure, 0))
+    if value > amounts.get(measure, 0):
+        amounts[measure] = value
 
 
 def _amends(sentences: Sequence[str], everyone: range) -> dict[int, set[str]]:

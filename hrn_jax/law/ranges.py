@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from hrn_jax.cases.prediction import StatutoryRange
-from hrn_jax.cases.terms import Term
+from hrn_jax.cases.terms import HEAVIEST_FIRST, Term
 from hrn_jax.law.bands import Grade, Scale, describe, may_be_tried_earlier, place, scales_of
 from hrn_jax.law.limits import ANY_PENALTY, SHORTEST, Limits, combined_limits, distinct_charges
 from hrn_jax.law.quantities import Quantities
@@ -15,8 +15,13 @@ from hrn_jax.law.statute import Band, Charge
 
 # Articles 17a, 19, 23, 27, 67 and 68. 坦白 only lightens a term within its band.
 MITIGATING = frozenset({"年龄大于75岁", "聋哑或盲人", "犯罪未遂", "从犯", "自首", "立功"})
-_HEAVIEST_LAST = ("fine", "surveillance", "detention", "imprisonment", "life", "death")
-_WORDS = {"fine": "a fine", "surveillance": "surveillance", "detention": "detention"}
+_NO_LENGTH = frozenset({"fine", "deprivation_of_rights"})
+_WORDS = {
+    "fine": "a fine",
+    "deprivation_of_rights": "loss of political rights",
+    "surveillance": "surveillance",
+    "detention": "detention",
+}
 
 
 class _ChargeRange(NamedTuple):
@@ -115,7 +120,7 @@ def _widen(ranges: Sequence[_ChargeRange], term: Term) -> bool:
 
 def _floor(band: Band) -> int:
     """In months. A band of life or death alone has no length, and counts as the longest single term."""
-    if "fine" in band.kinds:
+    if band.kinds & _NO_LENGTH:
         return 0
     return min((SHORTEST[kind] for kind in band.kinds & {"detention", "surveillance"}), default=band.min_months or 180)
 
@@ -134,8 +139,8 @@ def _kinds(ranges: Sequence[_ChargeRange], floor: int) -> tuple[str, ...]:
     if floor >= SHORTEST["imprisonment"]:
         kinds -= _WORDS.keys()
     elif floor:
-        kinds.discard("fine")
-    return tuple(kind for kind in _HEAVIEST_LAST if kind in kinds)
+        kinds -= _NO_LENGTH
+    return tuple(kind for kind in reversed(HEAVIEST_FIRST) if kind in kinds)
 
 
 def _text(kinds: Sequence[str], floor: int, limits: Limits) -> str:

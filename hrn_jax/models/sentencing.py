@@ -1,0 +1,354 @@
+"""The sentencing stage: from charges, circumstances, quantities and a model's opinion to a lawful term.
+
+It has two steps. The first estimates a term's length: the guidelines' arithmetic, reweighted by a linear model and
+corrected by boosted trees. The second spreads that estimate over the lawful terms. With few cases, both stay near
+what the law and the guidelines say.
+
+A larger amount or 累犯 never lightens a term, and 自首 or 从犯 never adds to it. The weights and the trees keep the
+features' signs. The distribution has monotone likelihood ratios in the estimate, the floor and the ceiling, so its
+likeliest class and its quantiles move with them.
+"""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, special
+
+from hrn_jax.cases.terms import TERM_CLASSES, Term
+from hrn_jax.law.limits import distinct_charges, limits_of
+from hrn_jax.models.sentencing_features import (
+    ADJUSTMENTS,
+    CHARGE_SLOTS,
+    COLUMNS,
+    OPINIONS,
+    SIGNS,
+    Accused,
+    Features,
+    features_of,
+    log_months,
+)
+from hrn_jax.models.trees import Shapes, forest_arrays, forest_shapes, predict_forest
+
+__all__ = ["OPINIONS", "PARAM_SHAPES", "Accused", "Sentence", "Sentencer", "fit", "opinion_targets"]
+
+Arrays = dict[str, np.ndarray]
+
+# The terms that courts use, lightest first. Any other is learned as the nearest of its class.
+_PRISON_MONTHS = (*range(6, 13), 14, 15, 16, 18, 20, 22, 24, 27, *range(30, 96, 6), *range(96, 241, 12), 126, 300)
+_TIMED = [
+    *(Term("surveillance", months) for months in (6, 12, 24)),
+    *(Term("detention", months) for months in range(1, 7)),
+    *(Term("imprisonment", months) for months in _PRISON_MONTHS),
+]
+TERMS = (
+    *map(Term.untimed, ("none", "fine")),
+    *sorted(_TIMED, key=lambda term: term.months or 0),
+    *map(Term.untimed, ("life", "suspended_death", "death")),
+)
+_MONTHS = np.array([np.inf if term.months is None else term.months for term in TERMS])
+_LENGTHS = np.array([log_months(term.months) for term in TERMS], np.float32)
+_LENGTHS[-2:] += [0.15, 0.3]  # Death is a step beyond life.
+_CLASSES = np.array([term.term_class for term in TERMS])
+_IN_CLASS = np.eye(TERM_CLASSES, dtype=np.float32)[_CLASSES]
+_BAND_EDGES = np.array([36, 60, 84, 120, 180])
+_CENTRAL = (0.3, 0.7)  # The likeliest class is held between these quantiles, lest it be far from most of the chances.
+
+# The linear model's weights before any case is seen.
+_LINEAR_PRIOR = {
+    "usual": 1.0,
+    "by_amount": 1.0,
+    **{name: np.log1p(change) for name, change in ADJUSTMENTS.items()},
+    **dict.fromkeys(("opinion", "opinion_beyond_law", "case_opinion", "case_opinion_beyond_law"), 0.0),
+    **dict.fromkeys(("guideline_of_case", "share_of_mentions", "charges"), 0.0),
+}
+_LINEAR_COLUMNS = [COLUMNS[name] for name in _LINEAR_PRIOR]
+_LINEAR_PULL = 10.0
+_FORESTS, _TREES, _DEPTH = 3, 150, 5
+_FEWEST_CASES_FOR_TREES = 150
+_AMOUNTS_FOR_TREES = 500  # With this many defendants who have an amount, the trees are half trusted with amounts.
+# The weights of `_penalties` before any case is seen, and how hard each is pulled back there.
+_PENALTY_PRIOR = np.array([2.0, 0.5, 0.3, 1.0, 2.0, 1.5, 3.0])
+_PENALTY_PULL, _TERM_PULL, _CHARGE_PULL = 5.0, 0.5, 3.0
+_MOST_ROWS_FOR_THE_SPREAD = 20_000
+
+# The first axis of 2 is for charges that were predicted, and charges that were given.
+PARAM_SHAPES: Shapes = {
+    "sentencing.linear": ((2, len(_LINEAR_PRIOR) + 1), np.float32),
+    "sentencing.linear_share": ((1,), np.float32),
+    **{
+        name: shape
+        for forest in range(_FORESTS)
+        for name, shape in forest_shapes(f"sentencing.forest{forest}", _TREES, _DEPTH).items()
+    },
+    "sentencing.penalties": ((2, len(_PENALTY_PRIOR)), np.float32),
+    "sentencing.term_bias": ((2, len(TERMS)), np.float32),
+    "sentencing.charge_bias": ((2, CHARGE_SLOTS, TERM_CLASSES), np.float32),
+}
+
+
+class Sentence(NamedTuple):
+    """The stage's answer for one defendant."""
+
+    term: Term
+    class_probabilities: np.ndarray  # [TERM_CLASSES], zero for the unlawful.
+
+
+class Sentencer:
+    """A fitted stage."""
+
+    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self._arrays = {name: np.asarray(arrays[name]) for name in PARAM_SHAPES}
+
+    def predict(self, rows: Sequence[Accused]) -> list[Sentence]:
+        """The rows of a case come in one call, since the stage compares co-defendants."""
+        if not rows:
+            return []
+        chances = self.probabilities(features_of(rows), [row.charges for row in rows])
+        by_class = chances @ _IN_CLASS
+        return [Sentence(TERMS[index], own) for index, own in zip(_decide(chances), by_class, strict=True)]
+
+    def probabilities(self, features: Features, charges: Sequence[tuple[str, ...]]) -> np.ndarray:
+        """[defendants, TERMS]."""
+        arrays, is_given = self._arrays, _is_given(features)
+        estimate = np.mean([_estimate(arrays, forest, features) for forest in range(_FORESTS)], axis=0)
+        is_lawful, is_named = _lawful_terms(charges)
+        penalties = np.einsum(
+            "ptk,kp->pt", _penalties(estimate, features, is_named), arrays["sentencing.penalties"][is_given].T
+        )
+        bias = (
+            arrays["sentencing.term_bias"][is_given]
+            + arrays["sentencing.charge_bias"][is_given, features.charges][:, _CLASSES]
+        )
+        return special.softmax(np.where(is_lawful, bias - penalties, -np.inf).astype(np.float64), axis=1)
+
+
+def opinion_targets(rows: Sequence[Accused], terms: Sequence[Term | None]) -> np.ndarray:
+    """[defendants, OPINIONS]: the term's log length, and what the guidelines leave of it. NaN where there is none."""
+    lengths = np.array([log_months(term.months) if term else np.nan for term in terms], np.float32)
+    return np.column_stack([lengths, lengths - features_of(rows).values[:, COLUMNS["adjusted"]]])
+
+
+def fit(gold: Sequence[Accused], predicted: Sequence[Accused], terms: Sequence[Term | None]) -> Arrays:
+    """The arrays of `PARAM_SHAPES`, from the same defendants twice: with their true labels, and with a model's.
+
+    That model's labels and opinions must have been made without the defendant's own case.
+    """
+    rows = [*predicted, *gold]
+    features = Features(*map(np.concatenate, zip(features_of(predicted), features_of(gold), strict=True)))
+    features.values[:, COLUMNS["given"]] = np.arange(len(rows)) >= len(predicted)
+    labelled = [(index, term) for index, term in enumerate([*terms, *terms]) if term]
+    kept = [index for index, _ in labelled]
+    cases = np.array([rows[index].case for index in kept], np.int64)
+    return fit_features(
+        features.take(kept), [rows[index].charges for index in kept], [term for _, term in labelled], cases
+    )
+
+
+def fit_features(
+    features: Features, charges: Sequence[tuple[str, ...]], terms: Sequence[Term], cases: np.ndarray
+) -> Arrays:
+    arrays = {name: np.zeros(shape, dtype) for name, (shape, dtype) in PARAM_SHAPES.items()}
+    truth = np.array([_nearest_index(term) for term in terms], np.int64)
+    estimate = _fit_estimate(arrays, features, _LENGTHS[truth], cases)
+    is_lawful, is_named = _lawful_terms(charges)
+    for is_given in (0, 1):
+        usable = np.flatnonzero((_is_given(features) == is_given) & is_lawful[np.arange(len(truth)), truth])
+        rows = usable[:: len(usable) // _MOST_ROWS_FOR_THE_SPREAD + 1]
+        own = features.take(rows)
+        spread = _fit_spread(_penalties(estimate[rows], own, is_named[rows]), own.charges, is_lawful[rows], truth[rows])
+        for name, values in zip(("penalties", "term_bias", "charge_bias"), spread, strict=True):
+            arrays[f"sentencing.{name}"][is_given] = values
+    return arrays
+
+
+# The estimate of a term's log length.
+
+
+def _estimate(arrays: Mapping[str, np.ndarray], forest: int, features: Features) -> np.ndarray:
+    inputs = _tree_inputs(arrays, features)
+    return arrays["sentencing.linear_share"] * inputs[:, -1] + predict_forest(
+        f"sentencing.forest{forest}", arrays, inputs
+    )
+
+
+def _tree_inputs(arrays: Mapping[str, np.ndarray], features: Features) -> np.ndarray:
+    """The features, and last the linear model's estimate."""
+    weights = arrays["sentencing.linear"][_is_given(features)]
+    linear = np.sum(features.values[:, _LINEAR_COLUMNS] * weights[:, :-1], axis=1) + weights[:, -1]
+    return np.column_stack([features.values, linear])
+
+
+def _fit_estimate(arrays: Arrays, features: Features, lengths: np.ndarray, cases: np.ndarray) -> np.ndarray:
+    """Fills in `arrays`. Each forest leaves some cases out, and the result is its estimate for those."""
+    for is_given in (0, 1):
+        rows = _is_given(features) == is_given
+        arrays["sentencing.linear"][is_given] = _fit_linear(features.values[rows][:, _LINEAR_COLUMNS], lengths[rows])
+    inputs = _tree_inputs(arrays, features)
+    distinct, cases = np.unique(cases, return_inverse=True)
+    arrays["sentencing.linear_share"][:] = 1
+    if len(distinct) < _FEWEST_CASES_FOR_TREES:
+        return inputs[:, -1]
+
+    from sklearn.ensemble import HistGradientBoostingRegressor  # Slow to import, and predicting does not need it.
+
+    # Monotone trees can steepen a slope but not flatten it, so they take over up to half of the linear model's.
+    with_amounts = features.values[:, COLUMNS["has_amount"]].sum()
+    arrays["sentencing.linear_share"] -= 0.5 * with_amounts / (with_amounts + _AMOUNTS_FOR_TREES)
+    remainder = lengths - arrays["sentencing.linear_share"] * inputs[:, -1]
+    estimate = np.zeros(len(lengths), np.float32)
+    for forest in range(_FORESTS):
+        is_left_out = cases % _FORESTS == forest
+        trees = HistGradientBoostingRegressor(
+            learning_rate=0.06,
+            max_iter=_TREES,
+            max_depth=_DEPTH,
+            min_samples_leaf=40,
+            max_features=0.3,
+            max_bins=63,
+            monotonic_cst=[*SIGNS.values(), 1],
+            early_stopping=False,
+            random_state=forest,
+        )
+        arrays |= forest_arrays(f"sentencing.forest{forest}", trees.fit(inputs[~is_left_out], remainder[~is_left_out]))
+        estimate[is_left_out] = _estimate(arrays, forest, features.take(is_left_out))
+    return estimate
+
+
+def _fit_linear(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Ridge regression towards the guidelines, with each weight held to its sign. The intercept is last."""
+    prior = np.array([*_LINEAR_PRIOR.values(), 0])
+    signs = np.array([*(SIGNS[name] for name in _LINEAR_PRIOR), 0])
+    means = values.sum(axis=0) / max(len(values), 1)
+    pull = np.sqrt(_LINEAR_PULL) * np.eye(len(prior))
+    pull[-1, :-1] = pull[-1, -1] * means  # What is pulled is the estimate for the mean defendant, not the intercept.
+    inputs = np.vstack([np.column_stack([values, np.ones(len(values))]), pull])
+    bounds = np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf)
+    return optimize.lsq_linear(inputs, np.concatenate([lengths, pull @ prior]), bounds, method="bvls").x
+
+
+# The distribution over terms.
+
+
+def _penalties(estimate: np.ndarray, features: Features, is_named: np.ndarray) -> np.ndarray:
+    """[defendants, TERMS, penalties]: what makes a term less likely. Their weights are never negative."""
+
+    def column(name: str) -> np.ndarray:
+        return features.values[:, COLUMNS[name], None]
+
+    def bands_below(floor: np.ndarray) -> np.ndarray:
+        return np.maximum(
+            np.searchsorted(_BAND_EDGES, floor, "right") - np.searchsorted(_BAND_EDGES, _MONTHS, "right"), 0
+        )
+
+    distance = np.abs(_LENGTHS - estimate[:, None])
+    unexplained = bands_below(column("unmitigated_floor"))
+    bands_above = np.maximum(np.searchsorted(_BAND_EDGES, _MONTHS) - np.searchsorted(_BAND_EDGES, column("ceiling")), 0)
+    alone = column("defendants") <= 1  # Then nobody can have been an accessory to a co-defendant.
+    penalties = [
+        distance,
+        distance**2,
+        bands_below(column("floor")),
+        unexplained,
+        unexplained * alone,
+        bands_above,
+        ~is_named,
+    ]
+    return np.stack(penalties, axis=-1, dtype=np.float32)
+
+
+def _fit_spread(
+    penalties: np.ndarray, charges: np.ndarray, is_lawful: np.ndarray, truth: np.ndarray
+) -> list[np.ndarray]:
+    """By maximum likelihood: the penalties' weights, each term's bias, and each charge's bias for each class."""
+    seen, charges = np.unique(charges, return_inverse=True)
+    sizes = [len(_PENALTY_PRIOR), len(TERMS), len(seen) * TERM_CLASSES]
+    prior = np.concatenate([_PENALTY_PRIOR, np.zeros(sum(sizes[1:]))])
+    pull = np.repeat([_PENALTY_PULL, _TERM_PULL, _CHARGE_PULL], sizes)
+    # Parameters that every row shares are scaled down, so that the search takes even steps.
+    rows_sharing = np.concatenate(
+        [
+            np.full(sizes[0], len(truth)),
+            np.bincount(truth, minlength=sizes[1]) * 4,
+            np.bincount(charges).repeat(TERM_CLASSES) / 2,
+        ]
+    )
+    scale = 1 / np.sqrt(pull + rows_sharing / 8)
+    ruled_out = np.where(is_lawful, 0, -np.inf).astype(np.float32)
+    rows, flat_penalties = np.arange(len(truth)), penalties.reshape(-1, sizes[0])
+
+    def unpack(steps: np.ndarray) -> list[np.ndarray]:
+        weights, term_bias, charge_bias = np.split((prior + scale * steps).astype(np.float32), np.cumsum(sizes[:2]))
+        return [weights, term_bias, charge_bias.reshape(-1, TERM_CLASSES)]
+
+    def loss_and_gradient(steps: np.ndarray) -> tuple[float, np.ndarray]:
+        weights, term_bias, charge_bias = unpack(steps)
+        scores = (
+            ruled_out
+            + (term_bias + charge_bias[:, _CLASSES])[charges]
+            - (flat_penalties @ weights).reshape(ruled_out.shape)
+        )
+        log_chances = special.log_softmax(scores, axis=1)
+        errors = np.exp(log_chances)
+        errors[rows, truth] -= 1
+        by_charge = np.zeros_like(charge_bias)
+        np.add.at(by_charge, charges, errors @ _IN_CLASS)
+        gradient = np.concatenate([-errors.ravel() @ flat_penalties, errors.sum(axis=0), by_charge.ravel()])
+        change = scale * steps
+        loss = pull @ change**2 / 2 - log_chances[rows, truth].sum(dtype=np.float64)
+        return loss, scale * (gradient + pull * change)
+
+    steps = np.zeros(len(prior))
+    if len(truth):
+        lowest = np.where(np.arange(len(prior)) < sizes[0], -prior / scale, -np.inf)
+        bounds = optimize.Bounds(lowest, np.inf)
+        steps = optimize.minimize(loss_and_gradient, steps, jac=True, bounds=bounds, options={"maxiter": 40}).x
+    weights, term_bias, of_seen = unpack(steps)
+    charge_bias = np.zeros((CHARGE_SLOTS, TERM_CLASSES), np.float32)
+    charge_bias[seen] = of_seen
+    return [np.maximum(weights, 0), term_bias, charge_bias]
+
+
+def _decide(chances: np.ndarray) -> np.ndarray:
+    """Indices into TERMS: the likeliest class, and in it the term nearest to the median."""
+    cumulative = np.cumsum(chances, axis=1)
+    low, median, high = (np.argmax(cumulative >= share, axis=1) for share in (_CENTRAL[0], 0.5, _CENTRAL[1]))
+    classes = np.clip(np.argmax(chances @ _IN_CLASS, axis=1), _CLASSES[high], _CLASSES[low])
+    is_open = (classes[:, None] == _CLASSES) & (chances > 0)
+    nearest = np.argmin(np.where(is_open, np.abs(np.arange(len(TERMS)) - median[:, None]), np.inf), axis=1)
+    # Of kinds with one length, such as 拘役 and 有期徒刑 of six months, the likeliest.
+    return np.argmax(chances * (_LENGTHS[nearest, None] == _LENGTHS) * is_open, axis=1)
+
+
+def _is_given(features: Features) -> np.ndarray:
+    return features.values[:, COLUMNS["given"]].astype(np.int64)
+
+
+def _lawful_terms(charges: Sequence[tuple[str, ...]]) -> tuple[np.ndarray, np.ndarray]:
+    """[defendants, TERMS]: whether a term is lawful, and whether its kind needs no mitigation."""
+    masks = np.array([_masks(own) for own in charges], bool).reshape(-1, 2, len(TERMS))
+    return masks[:, 0], masks[:, 1]
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _masks(charges: tuple[str, ...]) -> np.ndarray:
+    limits, known = limits_of(charges), distinct_charges(charges).values()
+    named = {kind for charge in known if charge for band in charge.bands + charge.earlier_bands for kind in band.kinds}
+    needs_mitigation = {"fine", "detention"} - named if named else set()
+    return np.array([[limits.allows(term) for term in TERMS], [term.kind not in needs_mitigation for term in TERMS]])
+
+
+@functools.cache
+def _nearest_index(term: Term) -> int:
+    """In the term's class, and of its kind if there is one."""
+
+    def distance(index: int) -> tuple[bool, bool, float]:
+        other = TERMS[index]
+        return (
+            other.term_class != term.term_class,
+            other.kind != term.kind,
+            abs((other.months or 0) - (term.months or 0)),
+        )
+
+    return min(range(len(TERMS)), key=distance)
