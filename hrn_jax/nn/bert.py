@@ -129,7 +129,7 @@ class BertEncoder(nnx.Module):
     def __call__(self, inputs_embeds: Array, lengths: Array, dropout: Dropout) -> Array:
         """Word embeddings [B, M, D] and lengths [B], which may be 0, to float32 states [B, M, D].
 
-        Every token has type 0. The states of padding are finite and mean nothing.
+        Every token has type 0. The states at padded positions are finite, and must be ignored.
         """
         config, size = self.config, inputs_embeds.shape[1]
         if size > config.max_length:

@@ -1,5 +1,6 @@
-"""A vocabulary of pieces, plus the control tokens and defendants' placeholders that no text can produce."""
+"""HRN's tokenizer: a vocabulary, plus the control tokens and defendants' placeholders that no text can produce."""
 
+import itertools
 import string
 from collections.abc import Mapping
 from typing import Any, Self
@@ -27,9 +28,13 @@ class Tokenizer:
         self.pad_id, self.eos_id, self.unk_id = vocabulary.pad_id, vocabulary.eos_id, vocabulary.unk_id
         self.decoder_start_id = vocabulary.decoder_start_id
         self.first_added = first_added or vocabulary.size
-        self.sep, self.also, self.none, self.missing_label_id, self.helped, self.first_placeholder = range(
-            self.first_added, self.first_added + 6
-        )
+        added = itertools.count(self.first_added)
+        self.sep = next(added)  # Between the parts of a prompt or an answer.
+        self.also = next(added)  # Between labels of one kind.
+        self.none = next(added)  # No label of a kind applies.
+        self.missing_label_id = next(added)  # The case does not give that kind.
+        self.helped = next(added)  # Between a helper and whoever was helped.
+        self.first_placeholder = next(added)  # One for each defendant, in the order of their first mentions.
         self.size = self.first_placeholder + MAX_DEFENDANTS
         self.asked_id = self.size - 1  # The last placeholder also stands for the defendant who is asked about.
         self.fingerprint = fingerprint(vocabulary.fingerprint, self.first_added)

@@ -161,7 +161,8 @@ def from_vocab_txt(content: bytes, settings: Mapping[str, Any], start_id: int | 
     )
     description = json.loads(bert.to_str())
     lines = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig")  # Not splitlines(): Chinese BERT has U+2028 as a piece.
-    description["model"]["vocab"] = {line.removesuffix("\n"): index for index, line in enumerate(lines) if line != "\n"}
+    pieces = (line.rstrip(" \t\n") for line in lines)
+    description["model"]["vocab"] = {piece: index for index, piece in enumerate(pieces) if piece}
     return from_tokenizer_json(json.dumps(description, ensure_ascii=False).encode(), settings, start_id)
 
 

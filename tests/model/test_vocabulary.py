@@ -77,7 +77,7 @@ def test_a_tokenizer_saved_with_truncation_and_padding_reads_the_whole_text_and_
     assert len(PIECES) not in ours.encode("盗 <mention>")
 
 
-@pytest.mark.parametrize(("start", "newline"), [("", "\n"), ("\ufeff", "\r\n")])
+@pytest.mark.parametrize(("start", "newline"), [("", "\n"), ("\ufeff", "\r\n"), ("", " \n")])
 def test_only_a_newline_ends_a_piece(start, newline):
     vocab = start + newline.join(["[PAD]", "\u2028", "[UNK]", "[CLS]", "[SEP]", "盗"])
     assert from_vocab_txt(vocab.encode(), {}).encode("盗窃") == [5, 2]

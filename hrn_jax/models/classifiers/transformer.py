@@ -72,7 +72,7 @@ class PieceVocabulary:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TransformerArchitecture:
-    """All that is kept of the pretrained model beside its weights, so that nothing later needs its source."""
+    """A pretrained encoder's config and vocabulary. They are stored with the model, so its source is needed only once."""
 
     config: BertConfig
     wordpiece: Vocabulary
