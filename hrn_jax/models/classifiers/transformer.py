@@ -72,7 +72,7 @@ class PieceVocabulary:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TransformerArchitecture:
-    """A pretrained encoder's config and vocabulary. They are stored with the model, so its source is needed only once."""
+    """A pretrained encoder's config and vocabulary. They are stored, so its source is needed only once."""
 
     config: BertConfig
     wordpiece: Vocabulary
