@@ -71,7 +71,11 @@ def test_a_stored_config_is_read_with_exactly_todays_keys(stored):
 
 def test_a_linear_model_of_format_2_keeps_the_shapes_of_its_weights():
     export = ROOT / "tests/fixtures/format-2/export"  # Its n-gram path is such a model.
-    saved = {"format_version": 2, "family": "linear", "outline": json.loads((export / "model.json").read_bytes())["ngrams"]}
+    saved = {
+        "format_version": 2,
+        "family": "linear",
+        "outline": json.loads((export / "model.json").read_bytes())["ngrams"],
+    }
     shapes = LinearConfig.from_json(upgraded("model.json", saved)["outline"]).param_shapes()
     weights = load_file(export / "weights.safetensors")
     assert all(weights[f"frozen.linear.{name}"].shape == shape for name, (shape, _) in shapes.items())
