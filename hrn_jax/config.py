@@ -74,7 +74,7 @@ Family = Literal["hrn", "quick", "linear", "topjudge", "mpbfn", "ladan", "neurju
 
 
 @dataclasses.dataclass(slots=True)
-class Model:
+class ModelSettings:
     """What is trained."""
 
     family: Family = "hrn"
@@ -140,7 +140,7 @@ class Config:
     seed: int = 0
     """For new weights, the order of the data and dropout."""
     data: Data = dataclasses.field(default_factory=Data)
-    model: Model = dataclasses.field(default_factory=Model)
+    model: ModelSettings = dataclasses.field(default_factory=ModelSettings)
     chain: Chain = dataclasses.field(default_factory=Chain)
     train: Train = dataclasses.field(default_factory=Train)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from hrn_jax.config import Model, Scratch
+from hrn_jax.config import ModelSettings, Scratch
 from hrn_jax.datasets.corpus import Corpus
 from hrn_jax.datasets.records import prepare_records
 from hrn_jax.errors import UserError
@@ -44,7 +44,7 @@ def from_scratch(sizes: Scratch, corpus: Corpus, words: Sequence[str], *, is_rea
     return Initializer(tokenizer, backbone, lambda config, seed: fresh_weights(config.backbone, seed))
 
 
-def from_hugging_face(source: str, settings: Model, paragraph_tokens: int) -> Initializer:
+def from_hugging_face(source: str, settings: ModelSettings, paragraph_tokens: int) -> Initializer:
     pretrained = open_pretrained(source, settings.encoder_layers)
     tokenizer = Tokenizer(pretrained.vocabulary, pretrained.config.vocab_size)
     sizes: dict[str, Any] = {"vocab_size": tokenizer.size, "output_size": tokenizer.size}
