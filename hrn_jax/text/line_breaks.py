@@ -45,6 +45,7 @@ _LAST_LONE_PAGE = 30  # A larger number is a page's only if the page before or a
 _SHORTEST_PROSE = 8  # Shorter lines may be the cells of a table.
 
 _RAGGED_COLUMNS = 2  # How far short of the margin a wrapped line can end: by one Han character.
+_NEARLY_FULL = 0.7  # Of the usual length. Digits are narrow, so a page's lines differ in length this much.
 _OVERLONG = 1.5  # A text with a line of this many times the usual width was not wrapped at that width.
 _CONVINCING_CHARACTERS = 20  # In full lines. With fewer, two rows of a table could be as long by chance.
 
@@ -68,6 +69,7 @@ class _Line(NamedTuple):
 class _Margin(NamedTuple):
     """The width at which a text was wrapped, and how the lines that go on from a wrap are set."""
 
+    usual_length: int
     length: float  # Infinite if the lines agree better in columns,
     columns: float  # and the other way round.
     indent: int
@@ -77,6 +79,12 @@ class _Margin(NamedTuple):
 
     def is_reached_by(self, line: _Line) -> bool:
         return line.length >= self.length or line.columns >= self.columns - _RAGGED_COLUMNS
+
+    def wraps_a_number_after(self, line: _Line) -> bool:
+        """Only a wrap can fall inside a number. After any other line, digits on the next are another number."""
+        if self.is_certain and self.is_reached_by(line):
+            return True
+        return self.parts_words and _is_prose(line) and line.length >= _NEARLY_FULL * self.usual_length
 
     def sets_apart(self, line: _Line) -> bool:
         """Whether it is indented, or follows a blank line, as only a new paragraph does."""
@@ -110,8 +118,7 @@ def _lines(text: str) -> list[_Line]:
 def _separator(line: _Line, following: _Line, margin: _Margin | None, starts_paragraph: bool) -> str:
     is_full = margin is not None and margin.is_reached_by(line)
     if re.match(r"\d", following.text) and re.search(r"\d[.,，．]?$", line.text[-2:]):
-        # Only a wrap can fall inside a number. Anywhere else, these are two numbers.
-        return "" if margin and (is_full if margin.is_certain else margin.parts_words and _is_prose(line)) else " "
+        return "" if margin and margin.wraps_a_number_after(line) else " "
     if _CANNOT_START_A_LINE.match(following.text):
         return ""
     if _ends_a_sentence(line):
@@ -154,6 +161,7 @@ def _margin(lines: Sequence[_Line]) -> _Margin | None:
         return None
     full = max(at_length, at_column)
     return _Margin(
+        usual_length=length,
         length=length if at_length == full else math.inf,
         columns=column if at_column == full else math.inf,
         indent=statistics.mode(following.indent for _, following in wraps),

@@ -42,7 +42,7 @@ _FULL_STOP = re.compile(
     (?P<other_use>
         (?: ^ | (?<=[：；\n]) | (?<=\D\.) ) \d{1,2}\.                     # The number of an item: 1.被告人
       | (?<=[A-Za-z\d×*]) \. (?=[A-Za-z\d×*]) (?!(?:19|20)\d\d年)  # 1.5万元, qq.com
-      | \.{2,}
+      | \.{3,}
     ) | \.
     """,
     re.VERBOSE,
