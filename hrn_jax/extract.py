@@ -17,7 +17,8 @@ from hrn_jax.formats.inputs import file_type
 from hrn_jax.formats.serial import write_cases
 from hrn_jax.formats.sheets import TABLE_TYPES
 from hrn_jax.judgments.containers import DOCUMENT_TYPES
-from hrn_jax.judgments.extraction import extract_case
+from hrn_jax.judgments.extraction import case_of_judgment
+from hrn_jax.judgments.layout import documents_of
 from hrn_jax.judgments.sources import Document, Source, documents_in, sources_in
 
 _UNREADABLE = "a file or a row that cannot be read"
@@ -90,18 +91,21 @@ class _Tally:
 
 
 def _cases(documents: Iterable[Document], tally: _Tally) -> Iterator[Case]:
-    for document in documents:
-        try:
-            if document.unreadable:
-                raise UserError(document.unreadable)
-            if str(document.id) in tally.ids:
-                raise UserError("an earlier case has the same id")
-            case = extract_case(document.text, document.id)
-        except UserError as error:
-            tally.skip(document, str(error))
-        else:
-            tally.add(case)
-            yield case
+    for source in documents:
+        if source.unreadable:
+            tally.skip(source, source.unreadable)
+            continue
+        for number, judgment in enumerate(documents_of(source.text), 1):
+            id = f"{source.id}#{number}" if number > 1 else source.id
+            try:
+                if str(id) in tally.ids:
+                    raise UserError("an earlier case has the same id")
+                case = case_of_judgment(judgment, id)
+            except UserError as error:
+                tally.skip(Document(id), str(error))
+            else:
+                tally.add(case)
+                yield case
 
 
 def _parser() -> argparse.ArgumentParser:

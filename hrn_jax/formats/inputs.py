@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import math
 import os
 import zlib
 from collections.abc import Iterator
@@ -39,7 +40,8 @@ def open_input(path: PathLike) -> Iterator[IO[bytes]]:
 
 
 def encoding_of(data: bytes, path: PathLike) -> str:
-    match = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "gb18030", "utf_16"], threshold=1.0).best()
+    # With any finite threshold, a text that is full of masks (×××) or brackets can be too messy for every encoding.
+    match = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "gb18030", "utf_16"], threshold=math.inf).best()
     if match is None:
         raise UserError(f"{path} is not plain text in UTF-8, GB18030 or UTF-16. Save it as UTF-8.")
     return match.encoding

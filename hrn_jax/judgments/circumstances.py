@@ -8,14 +8,13 @@ import re
 from collections.abc import Sequence
 
 from hrn_jax.cases.case import CIRCUMSTANCES
-from hrn_jax.judgments.marks import marked
-from hrn_jax.judgments.subjects import Subjects
+from hrn_jax.text.subjects import DEFENDANT, Subjects, marked
 
 _CIRCUMSTANCE = re.compile(
     r"""
     (?P<old>[满过](?:七十五|75)周?岁|(?:七十五|75)周?岁以上)
     | (?P<deaf>又聋又哑|聋哑|盲人(?!按摩))
-    | (?P<accessory>(?<!胁)从犯(?!罪)|(?:次要|辅助)性?的?作用)
+    | (?P<accessory>(?<!胁)(?<!其[他余])从犯(?!罪)|(?:次要|辅助)性?的?作用)
     | (?P<attempt>未遂|意志以外[^，]{0,8}未能?得逞)
     | (?P<surrender>自首)
     | (?P<confession>坦白|如实地?(?:向[^，]{2,6})?(?:供述|供认|交[代待]|陈述))
@@ -29,7 +28,7 @@ _DENIED_BEFORE = re.compile(
     r"""
     (?: 不(?!仅|但|同|足(?!以)|满|久|法|讳|予追|明|特定|正当|良)   # 不构成自首, 不宜区分主从犯
       | 未(?!成年|遂|得逞|能得逞|满|造成|被|受|掌握|发觉)             # 未能如实供述
-      | 没有 | 无(?!异议|前科|视|期|犯罪) | 并非 | 而非 | 非(?=[从自累])
+      | 没有 | 无(?!异议|前科|视|期|犯罪) | 并非 | 而非 | (?:^|(?<=[，亦也绝均]))非(?![法常]|国家)|非(?=[从自累立])
       | 应当(?=如实) | 是否 | 能否 | 难以 | 拒绝 | 才 | 区?分主、?$ | 主、?$
     )(?:(?!但|(?<![不非])(?:系(?!统)|属于?$|应认定)).){0,24}$
     """,
@@ -40,7 +39,7 @@ _DENIED_AFTER = re.compile(
 )
 _PLEA = re.compile(
     r"""
-    辩称|辩解|辩护(?!人[^，]{0,8}$)|提出|所提|所称|主张|请求
+    辩称|辩解|辩护人提|辩护(?!人[^，]{0,8}$)|提出|所提|所称|主张|请求
     | (?:辩护人|辩护律师|公诉机关|公诉人|检察院|检察机关)[^，]{0,24}
         (?:认为|关于|认定|建议|称|以|指控[^，]*(?:[系是属]|具有))    # 公诉机关认为王某系从犯
     | ^(?:关于|对于|至于|针对)[^。]*(?:意见|问题|是否|辩护人) | [的之](?:意见|观点|理由)
@@ -76,6 +75,19 @@ _ARTICLES = {
     "立功": re.compile("第(?:六十八|68)条"),
     "累犯": re.compile("第(?:六十五|65)条"),
 }
+# The conduct that makes a circumstance. It counts only where the court cites that circumstance's article.
+_CONDUCT = {
+    "自首": re.compile("^(?!.*(?:劝|陪同|带领|动员)).*?(?:(?:主动|自动|自行)[^，]{0,14}(?:到案|归案)|投案)"),
+    "立功": re.compile("(?:协助|带领|配合)[^，]{0,12}抓[获捕]|检举|揭发"),
+    "累犯": re.compile("[五5]年[以之]?内[^，]{0,6}[再又]"),
+}
+# A court may state the rule before it applies it: 成立自首，既要自动投案，又要如实供述。
+_STATES_THE_RULE = re.compile(
+    "是指|所谓|既要|(?:必须|[必均]?须|需要?|应当?)(?:同时)?(?:具备|满足|符合)|[构成立][^，]{0,4}[要条]件[是为有：]"
+    "|的，(?:才|方)?(?:是|属于?|[可应][以当]?(?:认定|视)为|视为|以)(?:自首|立功|累犯|从犯|犯罪未遂)"
+)
+_A_DEFENDANT = re.compile(f"{DEFENDANT}|被告人|本案|其[系在到归案]")
+_PLAIN_FINDING = re.compile("(?:[系是属有]|属于|构成|成立|认定为?|视为)[^，]{0,4}$")
 _IMPLIED_DENIALS = {"从犯": re.compile("(?<![不非])(?:[系是属]|认定为)(?:本案的?)?主犯"), "坦白": re.compile("翻供")}
 
 Finding = tuple[int, str]  # A defendant and a circumstance.
@@ -86,12 +98,16 @@ def circumstances_in(reasoning: str, body: str, names: Sequence[str]) -> list[tu
 
     A summary judgment may only cite a circumstance's article. The `body` before the reasoning then says whose it is.
     """
-    reader = _Reader(reasoning, names)
+    reader = _CircumstanceReader(reasoning, names)
     accepted = reader.stated | ((reader.implied | reader.granted) - reader.denied)
+    cited = {label for label, article in _ARTICLES.items() if article.search(reasoning)}
+    for defendant, label in reader.conduct - reader.denied - reader.refused:
+        if label in cited and (label != "自首" or (defendant, "坦白") in accepted):
+            accepted.add((defendant, label))
     weighed = {label for _, label in accepted | reader.denied | reader.claimed | reader.doubtful}
     weighed |= {"坦白"} if "自首" in weighed else set()
-    if only_cited := {label for label, article in _ARTICLES.items() if article.search(reasoning)} - weighed:
-        earlier = _Reader(body, names)
+    if only_cited := cited - weighed:
+        earlier = _CircumstanceReader(body, names)
         said = (earlier.stated | earlier.implied | earlier.claimed) - earlier.denied
         accepted |= {(defendant, label) for defendant, label in said if label in only_cited}
     labels: list[tuple[str, ...] | None] = []
@@ -104,7 +120,7 @@ def circumstances_in(reasoning: str, body: str, names: Sequence[str]) -> list[tu
     return labels
 
 
-class _Reader:
+class _CircumstanceReader:
     """What a text says of each defendant's circumstances."""
 
     def __init__(self, text: str, names: Sequence[str]) -> None:
@@ -112,12 +128,16 @@ class _Reader:
         self.implied: set[Finding] = set()  # By its definition: 起次要作用
         self.granted: set[Finding] = set()  # By accepting a plea.
         self.claimed: set[Finding] = set()  # By a party, whatever the answer.
+        self.conduct: set[Finding] = set()  # By what makes it: 主动投案
         self.denied: set[Finding] = set()
-        self.doubtful: set[Finding] = set()
+        self.refused: set[Finding] = set()  # By rejecting a plea.
+        self.doubtful: set[Finding] = set()  # It is not clear who is meant.
+        self._discussed: set[Finding] = set()  # Named in the answer to a plea, which has yet to be concluded.
         self._pleaded: set[Finding] = set()
         self._subjects = Subjects(len(names))
         for sentence in re.split("[。\n]", _STATUTE.sub("", marked(text, names))):
-            self._read(sentence)
+            self._read(_without_the_rule(sentence))
+        self.stated |= self._discussed
 
     def _read(self, sentence: str) -> None:
         in_plea = bool(self._pleaded and re.match(r"（?[\d一二三四五六七八九]+[、.）]", sentence))
@@ -151,13 +171,31 @@ class _Reader:
             elif not self._subjects.certain:
                 self.doubtful |= findings
             else:
-                (self.stated if found[0] in label else self.implied).update(findings)
+                is_discussed = findings & self._pleaded and not _PLAIN_FINDING.search(clause, 0, found.start())
+                named = self._discussed if is_discussed else self.stated
+                (named if found[0] in label else self.implied).update(findings)
         self._subjects.read(clause, start, len(clause))
+        for label, conduct in _CONDUCT.items():
+            done = conduct.search(clause)
+            if done and not in_plea and self._subjects.certain and not _DENIED_BEFORE.search(clause, 0, done.end()):
+                self.conduct |= {(defendant, label) for defendant in self._subjects.defendants}
         for label, denial in _IMPLIED_DENIALS.items():
             if not in_plea and denial.search(clause):
                 self.denied |= {(defendant, label) for defendant in self._subjects.defendants}
 
     def _answer(self, clause: str) -> None:
-        if not _REJECTED.search(clause) and not _ABOUT_SOMETHING_ELSE.search(clause):
-            self.granted |= self._pleaded
-        self._pleaded = set()
+        is_on_the_plea = not _ABOUT_SOMETHING_ELSE.search(clause)
+        if is_on_the_plea and _REJECTED.search(clause):
+            self.refused |= self._pleaded
+        else:
+            self.granted |= self._pleaded if is_on_the_plea else set()
+            self.stated |= self._discussed
+        self._pleaded, self._discussed = set(), set()
+
+
+def _without_the_rule(sentence: str) -> str:
+    """Leaves out the opening clauses of a sentence, if they only state the law and are about nobody."""
+    person = _A_DEFENDANT.search(sentence)
+    end = sentence.rfind("，", 0, person.start()) + 1 if person else len(sentence)
+    is_the_rule = _STATES_THE_RULE.search(sentence, 0, end) and not _REJECTED.search(sentence, 0, end)
+    return sentence[end:] if is_the_rule else sentence

@@ -4,7 +4,6 @@ import collections
 import io
 import itertools
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -15,7 +14,8 @@ from hrn_jax.formats.inputs import file_type, open_input
 from hrn_jax.formats.json_stream import json_values
 from hrn_jax.formats.sheets import HEADER_ROWS, TABLE_TYPES, read_rows
 from hrn_jax.formats.validation import valid_id
-from hrn_jax.judgments.containers import DOCUMENT_TYPES, html_text, read_text
+from hrn_jax.judgments.containers import DOCUMENT_TYPES, read_text, without_markup
+from hrn_jax.judgments.layout import FEWEST_PARTS, PART_OF_LABEL, Part
 
 _JSON_TYPES = (".jsonl", ".json", ".ndjson")
 _TEXT_COLUMNS = (
@@ -105,10 +105,10 @@ def _json_documents(source: Source, text_column: str | None) -> Iterator[Documen
                     raise UserError(broken)
                 keys, cells = list(fields.as_object(value, "a judgment")), list(value.values())
                 id = _row_id(cells, _column(keys, _ID_COLUMNS), id)
-                column = _column(keys, [text_column] if text_column else _TEXT_COLUMNS)
-                if column is None:
+                columns = _text_columns(keys, text_column)
+                if not columns:
                     raise UserError(_no_text_column(keys, text_column))
-                yield Document(id, _cell_text(fields.as_text(cells[column] or "", "the judgment")))
+                yield Document(id, _row_text(cells, columns))
             except UserError as error:
                 yield Document(id, unreadable=f"{source.path}, line {line}: {error}.")
 
@@ -117,8 +117,8 @@ def _sheet_documents(source: Source, text_column: str | None) -> Iterator[Docume
     rows = read_rows(source.path)
     widest: list[str] = []
     for _, header in itertools.islice(rows, HEADER_ROWS):
-        column = _column(header, [text_column] if text_column else _TEXT_COLUMNS)
-        if column is not None:
+        columns = _text_columns(header, text_column)
+        if columns and not any("。" in cell for cell in header):  # A row of data may have a cell that says 判决书.
             break
         widest = max(widest, header, key=len)
     else:
@@ -127,7 +127,33 @@ def _sheet_documents(source: Source, text_column: str | None) -> Iterator[Docume
     for line, cells in rows:
         if cells != header:  # Exports that were joined end to end repeat it.
             cells = cells + [""] * (len(header) - len(cells))
-            yield Document(_row_id(cells, id_column, f"{source.id}:{line}"), _cell_text(cells[column]))
+            yield Document(_row_id(cells, id_column, f"{source.id}:{line}"), _row_text(cells, columns))
+
+
+def _text_columns(header: Sequence[str], text_column: str | None) -> list[tuple[int, str]]:
+    """The column that holds a judgment or, in an export such as OpenLaw's, those that hold its parts.
+
+    Each comes with what goes before its text: a part's label on a line of its own, as in a form.
+    """
+    if text_column:
+        whole = _column(header, [text_column])
+        return [] if whole is None else [(whole, "")]
+    labels = [_plain(cell).rstrip("0123456789") for cell in header]  # A long part goes on in 庭审过程2.
+    parts = {index: PART_OF_LABEL[label] for index, label in enumerate(labels) if label in PART_OF_LABEL}
+    if Part.PARTIES in parts.values():  # Then a column 被告人 only repeats the names.
+        parts = {index: part for index, part in parts.items() if part != Part.DEFENDANT}
+    whole = _column(header, _TEXT_COLUMNS)
+    if whole is not None:
+        return [(whole, "")]
+    if Part.VERDICT not in parts.values() or len(set(parts.values())) < FEWEST_PARTS:
+        return []
+    in_order = sorted(parts, key=lambda index: (parts[index], _plain(header[index])))
+    return [(index, "" if header[index][-1].isdigit() else f"\n{labels[index]}\n") for index in in_order]
+
+
+def _row_text(cells: Sequence[Any], columns: Sequence[tuple[int, str]]) -> str:
+    texts = ((label, fields.as_text(cells[index] or "", "the judgment")) for index, label in columns)
+    return "".join(label + without_markup(text) for label, text in texts if text)
 
 
 def _column(header: Sequence[str], names: Iterable[str]) -> int | None:
@@ -141,11 +167,6 @@ def _plain(name: str) -> str:
 
 def _row_id(cells: Sequence[Any], column: int | None, default: str | int) -> str | int:
     return default if column is None or cells[column] in (None, "") else valid_id(cells[column], 0)
-
-
-def _cell_text(cell: str) -> str:
-    """Exports from court websites often keep the page's markup."""
-    return html_text(cell) if re.search("</(?:p|div)>|<br ?/?>", cell, re.IGNORECASE) else cell
 
 
 def _no_text_column(header: Sequence[str], text_column: str | None) -> str:

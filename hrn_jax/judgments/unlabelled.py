@@ -1,21 +1,29 @@
-"""The case to predict, from an indictment, a judgment or a bare fact."""
+"""The cases to predict, from indictments, judgments or a bare fact."""
 
+import dataclasses
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from hrn_jax.cases.case import Case
+from hrn_jax.cases.case import Case, Defendant, Judgment
 from hrn_jax.errors import UserError
 from hrn_jax.files import PathLike
 from hrn_jax.formats.readers import make_case
 from hrn_jax.formats.validation import valid_fact
 from hrn_jax.judgments.accused import accused_in
 from hrn_jax.judgments.containers import read_text
+from hrn_jax.judgments.extraction import (
+    ParsedDocument,
+    check_is_first_instance_judgment,
+    labels_alleged,
+    labels_held,
+    parse_document,
+)
 from hrn_jax.judgments.facts import fact_of
-from hrn_jax.judgments.narrative import Voice, voices
-from hrn_jax.judgments.parties import parties_in
-from hrn_jax.judgments.passages import Passage, joined
-from hrn_jax.judgments.sections import sections_of
+from hrn_jax.judgments.layout import documents_of, normalized_passage, unwrapped
+from hrn_jax.judgments.narrative import STORIES, Voice, opens_a_narrative
+from hrn_jax.judgments.passages import joined
+from hrn_jax.text.normalizing import normalize_case
 
 
 class DocumentCase(NamedTuple):
@@ -28,38 +36,87 @@ class DocumentCase(NamedTuple):
 
 def read_document_cases(path: PathLike, names: Sequence[str] | None = None) -> list[DocumentCase]:
     """One case for each indictment or judgment in a text, DOCX or HTML file, or one for a bare fact."""
-    case = read_unlabelled_case(path, names)
-    whole, kept = (len("".join(text.split())) for text in (read_text(path), case.fact))
-    return [DocumentCase(case, whole, max(whole - kept, 0))]
-
-
-def read_unlabelled_case(path: PathLike, names: Sequence[str] | None = None) -> Case:
-    """From a text, DOCX or HTML file. Without `names`, the defendants are found in it."""
     text = read_text(path)
     try:
-        return unlabelled_case(text, names)
+        return document_cases(text, names)
     except UserError as error:
         raise UserError(f"{path}: {error}.") from None
 
 
-def unlabelled_case(text: str, names: Sequence[str] | None = None) -> Case:
-    """A document is cut to its fact, as `extract` cuts it. A bare fact is kept whole."""
-    sections = sections_of(valid_fact(text))
+def read_unlabelled_case(path: PathLike, names: Sequence[str] | None = None) -> Case:
+    """The fact and the names of a file that holds one document. Without `names`, the defendants are found in it."""
+    (case, _, _), *others = read_document_cases(path, names)
+    if others:
+        raise UserError(f"{path} holds {1 + len(others)} documents. Read them with read_document_cases.")
+    return Case(case.id, case.fact, tuple(map(Defendant, case.names)))
+
+
+def document_cases(text: str, names: Sequence[str] | None = None) -> list[DocumentCase]:
+    """Each document is cut to its fact, as `extract` cuts it. The cases' ids count from 0."""
+    documents = documents_of(valid_fact(text))
+    if names and len(documents) > 1:
+        raise UserError(f"it holds {len(documents)} documents, each with its own defendants. Leave out --defendants")
+    cases = []
+    for index, document in enumerate(documents):
+        parsed = parse_document(document)
+        if len(documents) == 1 and _is_a_bare_fact(parsed):
+            fact = unwrapped(text)
+            return [DocumentCase(make_case(fact, names or _named_in(fact)), _characters(fact), 0)]
+        try:
+            case = _case_of(parsed, names, index)
+        except UserError as error:
+            raise UserError(f"document {index + 1}: {error}") if len(documents) > 1 else error from None
+        whole = _characters(document.own)
+        cases.append(DocumentCase(case, whole, max(whole - _characters(case.fact), 0)))
+    return cases
+
+
+def _is_a_bare_fact(document: ParsedDocument) -> bool:
+    """As opposed to a whole document, or an excerpt that goes on from the story to the evidence or the reasoning."""
+    sections, voices = document.sections, [voice for voice, _ in document.body]
     if sections.title and sections.verdict and not sections.is_criminal:
-        raise UserError("this is a civil or administrative case, not a criminal one")
-    told = list(voices(sections.body, starts_with_story=not sections.header))
+        return False
+    if any("本院认为" in sentence.text for sentence in sections.reasoning):
+        return False
     has_particulars = re.search("，[男女][，。]|公诉机关|检察院", joined(sections.header).text)
-    has_reasoning = any("本院认为" in sentence.text for sentence in sections.reasoning)
-    has_a_story = any(voice in (Voice.ACCUSATION, Voice.FINDINGS) for voice, _ in told)
-    if not (has_reasoning or (has_particulars and (sections.title or has_a_story))):
-        return make_case(text.strip(), names or _named_in(text))
-    parties = parties_in(sections.header)
-    fact = fact_of(told, parties)
-    return make_case(fact, names or [party.name.own for party in parties] or _named_in(fact))
+    if has_particulars and (sections.title or Voice.ACCUSATION in voices or Voice.FINDINGS in voices):
+        return False
+    if Voice.EVIDENCE not in voices and not (sections.body and opens_a_narrative(sections.body[0].text)):
+        return True
+    # Data sets' facts often end in one sentence on the accusation's evidence.
+    interruptions = sum(voice not in STORIES for voice in voices)
+    return interruptions < (1 if Voice.FINDINGS in voices else 2) or not set(voices) & set(STORIES)
+
+
+def _case_of(document: ParsedDocument, given_names: Sequence[str] | None, id: int) -> Case:
+    if document.sections.title and not document.sections.is_criminal:
+        raise UserError("this is a civil or administrative case, not a criminal one")
+    fact = fact_of(document.body, document.parties)
+    case = make_case(fact, given_names or [party.name.own for party in document.parties] or _named_in(fact), id)
+    names = normalize_case(case).case.names
+    everyone = [party.name.text for party in document.parties] or names
+    labels = dict(zip(everyone, _labels(document, everyone), strict=True))
+    defendants = (Defendant(own, labels.get(name, Judgment())) for own, name in zip(case.names, names, strict=True))
+    return dataclasses.replace(case, defendants=tuple(defendants))
+
+
+def _labels(document: ParsedDocument, names: Sequence[str]) -> list[Judgment]:
+    if not document.sections.verdict:
+        return labels_alleged(document, names)
+    try:
+        check_is_first_instance_judgment(document.sections)
+        return labels_held(document, names)
+    except UserError:  # An appeal or an acquittal has a fact to predict from, but no labels that can be read.
+        return [Judgment()] * len(names)
 
 
 def _named_in(fact: str) -> list[str]:
-    names = [fact[start:end] for start, end in accused_in(Passage.of(fact).text)]
+    passage = normalized_passage(fact)
+    names = [passage.own[start:end] for start, end in accused_in(passage.text)]
     if not names:
         raise UserError("no defendant is named after 被告人. Give their names with --defendants")
     return names
+
+
+def _characters(text: str) -> int:
+    return len("".join(text.split()))

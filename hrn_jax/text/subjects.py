@@ -28,7 +28,7 @@ _SUBJECT = re.compile(
 # 王某协助抓获李某，构成立功 is about 王某.
 _BEFORE_AN_OBJECT = re.compile(
     "(?:[被受向给为同与较比系经由将在]|抓[获捕]了?|协助|帮助|检举|举报|揭发|规劝|劝说|指使|安排|纠集|雇佣|听从|明知|跟随|配合"
-    "|相对于?|[小轻次低大]于|按照?|供述了?|供出|提供|同案[犯人]?|带领|陪同|邀约)(?:同案|本案)?(?:被告人|犯|人)?$"
+    "|相对于?|[小轻次低大]于|按照?|供述了?|供出|提供|同案[犯人]?|带领|陪同|邀约|通知)(?:同案|本案)?(?:被告人|犯|人)?$"
 )
 
 
@@ -52,6 +52,7 @@ class Subjects:
     def __init__(self, count: int) -> None:
         self._everyone = tuple(range(count))
         self._last_list: tuple[int, ...] = ()
+        self._last_named: tuple[int, ...] = ()  # The last two lists together.
         self._excepted = False  # After 除王某外, 各被告人 leaves 王某 out.
         self.defendants = self._everyone
         self.certain = True  # False after 二被告人 where there are three, and no two have just been named.
@@ -66,7 +67,8 @@ class Subjects:
 
     def _meant(self, found: re.Match[str], before: str) -> tuple[tuple[int, ...], bool]:
         if found["list"]:
-            self._last_list = defendants_in(found["list"])
+            named = defendants_in(found["list"])
+            self._last_named, self._last_list = tuple(dict.fromkeys(self._last_list + named)), named
             self._excepted = bool(re.search("除了?(?:被告人)?$", before))
             if self._excepted:
                 return self._others(), True
@@ -77,7 +79,10 @@ class Subjects:
             return self._others(), True
         if not found["count"] or _number(found["count"]) == len(self._everyone):
             return self._everyone, True
-        return (self._last_list, True) if _number(found["count"]) == len(self._last_list) else (self._everyone, False)
+        for named in (self._last_list, self._last_named):  # 王某负责销售，李某负责记账，二人均系从犯
+            if _number(found["count"]) == len(named):
+                return named, True
+        return self._everyone, False
 
     def _others(self) -> tuple[int, ...]:
         return tuple(defendant for defendant in self._everyone if defendant not in self._last_list)

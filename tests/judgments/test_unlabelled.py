@@ -3,10 +3,15 @@ import pytest
 
 from hrn_jax.cases.case import Case, Defendant
 from hrn_jax.errors import UserError
-from hrn_jax.judgments.unlabelled import read_unlabelled_case, unlabelled_case
+from hrn_jax.judgments.unlabelled import document_cases, read_unlabelled_case
 from tests.judgments.invented import FOUND, INDICTMENT, RECORD, judgment, save
 
 CASE = Case(0, FOUND + RECORD, (Defendant("韩某"), Defendant("赵某")))
+
+
+def unlabelled_case(text, names=None):
+    [(case, _, _)] = document_cases(text, names)
+    return Case(case.id, case.fact, tuple(map(Defendant, case.names)))
 
 
 @pytest.mark.parametrize("text", [INDICTMENT, judgment()], ids=["indictment", "judgment"])
