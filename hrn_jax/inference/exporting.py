@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from hrn_jax.cases.case import KINDS
-from hrn_jax.config import _PRETRAINED_FAMILIES as PRETRAINED_FAMILIES
+from hrn_jax.config import PRETRAINED_FAMILIES
 from hrn_jax.console import log
 from hrn_jax.errors import UserError
 from hrn_jax.files import Path, write_text
@@ -20,7 +20,7 @@ from hrn_jax.storage.run_cases import training_cases
 from hrn_jax.storage.trained import Trained, without_frozen, write_export
 from hrn_jax.storage.upgrades import FORMAT_VERSION
 from hrn_jax.storage.weight_files import write_safetensors
-from hrn_jax.storage.workdir import FAMILIARITY_FILE, MODEL_FILE, Workdir, read_versioned
+from hrn_jax.storage.workdir import FAMILIARITY_FILE, MODEL_FILE, Workdir
 
 _FIRST_REDACTED_FORMAT = 4  # Since then, vocabularies are made from redacted cases.
 _CHANGED = "So some answers differ from those of the run, on which the scores and the calibration were measured."
@@ -63,7 +63,7 @@ def export_model(workdir: Workdir, out: Path) -> None:
     run, stored = workdir.read_run(), SavedModel.open(workdir.path)
     model = _without_rare_text(stored, workdir, run)
     is_changed = bool(parts_with_rare_text(stored.spec)) and run["dataset"] != "synthetic"
-    save_spec(model.spec, out, keep_clean_widths=read_versioned(workdir.path / MODEL_FILE)["keep_clean_widths"])
+    save_spec(model.spec, out, keep_clean_widths=model.keep_clean_widths)
     write_text(out / "README.md", _model_card(model, run, _final_scores(workdir), is_changed=is_changed))
     files = [MODEL_FILE, *model.spec.files()]
     if model.familiarity:
@@ -108,7 +108,8 @@ def _without_rare_text(model: SavedModel, workdir: Workdir, run: dict[str, Any])
         log.warning(f"Leaving rare text out of this run's {' and '.join(parts)}. {_CHANGED}")
     spec, params = without_rare_text(model.spec, jax.device_get(model.params), corpus)
     familiarity = Familiarity.fit(corpus) if model.familiarity else None
-    return dataclasses.replace(model, spec=spec, params=params, familiarity=familiarity)
+    old_widths = model.keep_clean_widths and spec.family != "linear"  # All of a linear model was fitted again.
+    return dataclasses.replace(model, spec=spec, params=params, familiarity=familiarity, keep_clean_widths=old_widths)
 
 
 def _started_from(run: dict[str, Any]) -> str | None:

@@ -14,7 +14,6 @@ from sentencepiece import sentencepiece_model_pb2
 
 from hrn_jax.cases.case import Case
 from hrn_jax.text.redaction import MASK, RedactedCases, redact, shared_texts, texts_between_mentions
-from hrn_jax.text.vocabulary import SentencePiece  # noqa: F401
 
 _MOST_CASES = 4000
 _HAN_WORD = re.compile("[\u4e00-\u9fff]{2,}")

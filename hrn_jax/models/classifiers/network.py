@@ -76,6 +76,3 @@ def output_layer(width: int, head: Head, rngs: nnx.Rngs) -> nnx.Linear:
     """Sigmoids start at the odds of one label in all, or the first updates would go on learning just that."""
     bias = -math.log(head.size) if head.multi_label else 0.0
     return nnx.Linear(width, head.size, bias_init=nnx.initializers.constant(bias), rngs=rngs)
-
-
-Network = ClassifierNetwork  # Until transformer.py has moved.

@@ -14,7 +14,7 @@ from hrn_jax.datasets.corpus import Corpus
 from hrn_jax.errors import UserError
 from hrn_jax.files import Path, fingerprint
 from hrn_jax.models.classifiers.architecture import SpecialIds, Tokens
-from hrn_jax.models.classifiers.network import NOT_A_NUMBER, Heads, Inputs, Network, Outputs, output_layer
+from hrn_jax.models.classifiers.network import NOT_A_NUMBER, ClassifierNetwork, Heads, Inputs, Outputs, output_layer
 from hrn_jax.models.step import ParamGroup
 from hrn_jax.nn.bert import Bert, BertConfig
 from hrn_jax.nn.dropout import Dropout
@@ -28,7 +28,7 @@ _PLACEHOLDER_WORDS = ("被告本人", *(f"同案{number}" for number in range(1,
 _WORD_EMBEDDINGS = "bert.word_embeddings.embedding"
 
 
-class BertClassifier(Network):
+class BertClassifier(ClassifierNetwork):
     """The encoder's word embeddings have a row for each placeholder, after its own."""
 
     def __init__(self, config: BertConfig, heads: Heads, execution: Execution, rngs: nnx.Rngs) -> None:
@@ -97,7 +97,7 @@ class TransformerArchitecture:
     def micro_batch_tokens(self, on_cpu: bool) -> int:
         return 1024 if on_cpu else 8192
 
-    def network(self, heads: Heads, execution: Execution, rngs: nnx.Rngs) -> Network:
+    def network(self, heads: Heads, execution: Execution, rngs: nnx.Rngs) -> ClassifierNetwork:
         return BertClassifier(self.config, heads, execution, rngs)
 
     def pretrained_params(self, config: Config, random: HostParams, facts: Iterable[np.ndarray]) -> HostParams:
