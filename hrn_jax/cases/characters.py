@@ -3,13 +3,10 @@
 Every conversion keeps the length, so a span of the result is the same span of the user's own text.
 """
 
-import dataclasses
 import functools
 import re
 
 import opencc
-
-from hrn_jax.cases.case import Case, Relationship
 
 _HAN = "".join(map(chr, range(0x3400, 0xA000)))
 # About a third of a traditional text is characters that only it uses. A simplified one has a few, in names.
@@ -28,19 +25,6 @@ def to_simplified(text: str) -> str:
 def simplified(text: str) -> str:
     """Simplified text comes back as it is."""
     return to_simplified(text) if is_traditional(text) else text
-
-
-def simplified_case(case: Case) -> Case:
-    """The same defendants in the same order. A case whose fact is simplified already keeps its names too."""
-    fact = simplified(case.fact)
-    if fact == case.fact:
-        return case
-    names = {name: _convert(name) for name in case.names}
-    if len(set(names.values())) < len(names):  # 鍾某 and 鐘某 are two people.
-        names = {name: name for name in names}
-    defendants = tuple(dataclasses.replace(one, name=names[one.name]) for one in case.defendants)
-    pairs = case.relationships and tuple(Relationship(*(names[name] for name in pair)) for pair in case.relationships)
-    return Case(case.id, fact, defendants, pairs)
 
 
 def folded(text: str) -> str:

@@ -148,7 +148,7 @@ def _cail2018_case(record: Record, case_id: str | int, notes: list[Note]) -> Cas
 
 
 def _cail2018_term(meta: Record) -> Term | None:
-    penalty = meta.get("term_of_imprisonment")
+    penalty = meta.get("term_of_imprisonment") or {}
     return fields.read_penalty(penalty) and fields.read_penalty({"fine": meta.get("punish_of_money"), **penalty})
 
 

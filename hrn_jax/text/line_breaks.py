@@ -84,7 +84,8 @@ class _Margin(NamedTuple):
         """Only a wrap can fall inside a number. After any other line, digits on the next are another number."""
         if self.is_certain and self.is_reached_by(line):
             return True
-        return self.parts_words and _is_prose(line) and line.length >= _NEARLY_FULL * self.usual_length
+        is_long_enough = not self.is_certain or line.length >= _NEARLY_FULL * self.usual_length
+        return self.parts_words and _is_prose(line) and is_long_enough
 
     def sets_apart(self, line: _Line) -> bool:
         """Whether it is indented, or follows a blank line, as only a new paragraph does."""
@@ -157,7 +158,9 @@ def _margin(lines: Sequence[_Line]) -> _Margin | None:
     columns = [line.columns for line, _ in wraps]
     length, column = statistics.median_high(lengths), statistics.median_high(columns)
     at_length, at_column = lengths.count(length), sum(abs(one - column) <= _RAGGED_COLUMNS for one in columns)
-    if max(len(line.text) for line in lines) > _OVERLONG * length + _SHORTEST_PROSE:
+    if any(
+        len(line.text) > _OVERLONG * length + _SHORTEST_PROSE and line.columns > _OVERLONG * column for line in lines
+    ):
         return None
     full = max(at_length, at_column)
     return _Margin(
