@@ -1,6 +1,7 @@
 import csv
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 from hrn_jax.cases.terms import HEAVIEST_FIRST, TIMED_KINDS, Term
@@ -93,7 +94,7 @@ def test_every_length_reads_back_from_its_own_text_and_from_digits(kind):
 
 
 @pytest.mark.parametrize("kind", [kind for kind in HEAVIEST_FIRST if kind not in TIMED_KINDS])
-def test_an_untimed_kind_reads_back_from_its_words_its_name_and_json(kind, tmp_path):
+def test_an_untimed_kind_reads_back_from_its_words_its_name_and_every_format(kind, tmp_path):
     term = Term.untimed(kind)
     (tmp_path / "a.csv").write_text(
         f"fact,defendant,term\n王某与李某,王某,{term.text}\n,李某,{kind.upper()}\n", "utf-8"
@@ -101,6 +102,11 @@ def test_an_untimed_kind_reads_back_from_its_words_its_name_and_json(kind, tmp_p
     write_cases(tmp_path / "a.jsonl", read_cases(tmp_path / "a.csv"))
     [case] = read_cases(tmp_path / "a.jsonl")
     assert [one.judgment.term for one in case.defendants] == [term, None if kind == "none" else term]
+    book = openpyxl.Workbook()
+    for row in (["fact", "defendant", "term"], ["王某盗窃", "王某", term.text]):
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    assert next(read_cases(tmp_path / "a.xlsx")).defendants[0].judgment.term == term
     assert term.coarse.kind in ("death", "life", "none")
     assert term.coarse.term_class == term.term_class
 
