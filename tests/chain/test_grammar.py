@@ -84,3 +84,10 @@ def test_any_gold_answer_is_allowed_and_reads_back(task):
         room = len(answer) + closing_tokens(ANSWERS, kinds)
         assert walk(task, room, 3, lambda allowed, rest=rest: allowed[allowed.index(next(rest))]) == answer
         assert ANSWERS.read(kinds, answer) == {kind: gold[kind] for kind in kinds}
+
+
+def test_a_model_that_knows_only_the_older_kinds_of_term_still_learns_from_a_fine():
+    older = AnswerFormat(TOKENIZER, Labels(("term",), terms=(Term("none", 0), Term("death", None))))
+    assert older.write_field("term", Term("fine", 0)) == TOKENIZER.encode("免予刑事处罚")
+    assert older.write_field("term", Term("suspended_death", None)) == TOKENIZER.encode("死刑")
+    assert older.write_field("term", Term("life", None)) == (TOKENIZER.missing_label_id,)
