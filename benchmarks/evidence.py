@@ -25,7 +25,7 @@ def main() -> None:
     cases = list(synthetic_cases(flags.cases, flags.seed))
     for path in flags.models:
         model = hrn_jax.load(path)
-        model.warm_up()
+        list(model.predict_many(cases))  # It compiles what these cases need.
         start = time.process_time()
         list(model.predict_many(cases))
         middle = time.process_time()

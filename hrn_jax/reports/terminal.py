@@ -53,12 +53,12 @@ def _steps(defendant: DefendantPrediction, prediction: Prediction, fact: str) ->
             yield kind, f"{answer}  (given)"
         else:
             yield kind, f"{answer}  {share(defendant.confidences[kind])}" if kind in defendant.confidences else answer
-        for other in defendant.alternatives.get(kind, ())[1:]:
-            if other.probability >= _LEAST_SHOWN:
-                yield "", f"or {describe_answer(defendant, other.answer)}  {share(other.probability)}"
         if kind != "articles" or "charges" not in defendant.evidence:  # Theirs would only repeat the charges'.
             for start, end in defendant.evidence.get(kind, ()):
                 yield "", f"from “{' '.join(fact[start:end].split())}”"
+        for other in defendant.alternatives.get(kind, ())[1:]:
+            if other.probability >= _LEAST_SHOWN:
+                yield "", f"or {describe_answer(defendant, other.answer)}  {share(other.probability)}"
     if defendant.term_range:
         yield "term range", describe_range(defendant.term_range)
     if law := defendant.statutory_range:

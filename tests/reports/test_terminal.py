@@ -83,9 +83,9 @@ def test_prints_the_fact_given_labels_evidence_and_the_statutory_range(capsys):
         "王某",
         "charges 故意杀人罪 (given)",
         f"term {answer.judgment.term.text} (suspended death sentence, class 0)",
+        "from “王某持刀 杀害被害人。”",
         "or 121 to 180 months (class 1) 30%",
         "or a fine or no penalty (class 10) 10%",
-        "from “王某持刀 杀害被害人。”",
         "statutory range 10 years to death (the court may go lower)",
         "Article 232",
     ]
