@@ -8,7 +8,7 @@ from hrn_jax.cases.case import Case
 from hrn_jax.console import log, run_command
 from hrn_jax.errors import UserError
 from hrn_jax.files import Path, is_remote, resolve_path
-from hrn_jax.formats.prediction_files import read_predictions
+from hrn_jax.formats.prediction_files import is_of_same_weights, read_predictions
 from hrn_jax.formats.readers import read_cases
 from hrn_jax.reports.comparison_tables import FORMATS, print_comparison
 from hrn_jax.scoring.comparison import (
@@ -21,7 +21,6 @@ from hrn_jax.scoring.comparison import (
     group_into_rows,
     score_run,
 )
-from hrn_jax.storage.gold_first_level import is_of_final_weights
 from hrn_jax.storage.workdir import MODEL_FILE, Workdir, read_versioned
 
 _SPLITS = ("test", "valid")  # In order of preference.
@@ -144,7 +143,7 @@ def _score(experiment: Experiment, split: str, cases: Sequence[Case], *, multilj
     workdir = Workdir(experiment.source)
     yield score_run(experiment, cases, read_predictions(workdir.predictions(split)), multiljp=multiljp)
     gold = workdir.predictions(split, gold_first_level=True)
-    if gold.exists() and is_of_final_weights(workdir, split):
+    if gold.exists() and is_of_same_weights(gold, workdir.predictions(split)):
         yield score_run(experiment, cases, read_predictions(gold), multiljp=multiljp, gold_first_level=True)
     elif gold.exists():
         log.warning(f"{gold} is left out: it is not of the run's final weights. Run `eval --gold_first_level` again.")

@@ -12,11 +12,10 @@ from hrn_jax.errors import UserError
 from hrn_jax.files import Path, resolve_path, write_json
 from hrn_jax.flags import add_cluster_flags, add_prediction_flags, check_outputs
 from hrn_jax.formats.columns import COLUMNS_HELP
-from hrn_jax.formats.prediction_files import read_predictions
+from hrn_jax.formats.prediction_files import read_predictions, stamp_of, write_predictions
 from hrn_jax.formats.readers import read_cases
 from hrn_jax.reports.tables import print_scores
 from hrn_jax.scoring.evaluation import Scores, evaluate, scores_of_part
-from hrn_jax.storage.gold_first_level import final_weights_stamp, save_gold_first_level
 from hrn_jax.storage.log_file import read_log
 from hrn_jax.storage.workdir import Workdir, newest_workdir
 
@@ -51,7 +50,8 @@ def _evaluate_model(flags: argparse.Namespace) -> None:
         raise UserError("--gold_first_level needs cases that are labelled with relationships or circumstances.")
     # `compare` shows these predictions beside the run's ordinary ones, so nothing else about them may differ.
     is_for_compare = flags.gold_first_level and not (flags.given or _changes_decision(flags))
-    stamp = final_weights_stamp(workdir, split) if split and is_for_compare else None
+    # The stamp is taken before the weights are loaded, since training may go on meanwhile.
+    stamp = stamp_of(workdir.predictions(split)) if split and is_for_compare else None
 
     from hrn_jax.hardware import cluster  # JAX is imported once the flags and cases are known to be good.
     from hrn_jax.inference.saved_model import SavedModel
@@ -80,7 +80,7 @@ def _evaluate_model(flags: argparse.Namespace) -> None:
         note = "These are synthetic cases." if split and spec.dataset == "synthetic" else ""
         _report(cases, predictions, scores, flags, workdir=workdir, note=note)
         if split and stamp:
-            save_gold_first_level(workdir, split, predictions, stamp)
+            write_predictions(workdir.predictions(split, gold_first_level=True), predictions, stamp=stamp)
         elif split and is_for_compare:
             log.warning("The run has not finished, so these predictions are not saved for `compare`.")
 

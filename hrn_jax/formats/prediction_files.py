@@ -1,6 +1,7 @@
 """Predictions as JSON: writing ours, and reading any system's."""
 
 import contextlib
+import hashlib
 import io
 import json
 from collections.abc import Iterable, Iterator
@@ -21,7 +22,7 @@ from hrn_jax.cases.prediction import (
 from hrn_jax.cases.terms import Term
 from hrn_jax.cases.written_terms import LONGEST_MONTHS, read_term
 from hrn_jax.errors import UserError
-from hrn_jax.files import PathLike, atomic_write
+from hrn_jax.files import Path, PathLike, atomic_write
 from hrn_jax.formats import fields
 from hrn_jax.formats.inputs import open_input
 from hrn_jax.formats.json_stream import json_values
@@ -30,13 +31,29 @@ from hrn_jax.formats.validation import Names, valid_id
 _TERM_EXAMPLES = '{"class": 9}, {"kind": "detention", "months": 5} or "拘役五个月"'
 
 
-def write_predictions(path: PathLike, predictions: Iterable[Prediction]) -> None:
+def write_predictions(path: PathLike, predictions: Iterable[Prediction], *, stamp: str | None = None) -> None:
     with atomic_write(path) as file:
-        file.writelines(prediction_line(prediction).encode() for prediction in predictions)
+        file.writelines(prediction_line(prediction, stamp).encode() for prediction in predictions)
 
 
-def prediction_line(prediction: Prediction) -> str:
-    return json.dumps(prediction.to_json(), ensure_ascii=False) + "\n"
+def prediction_line(prediction: Prediction, stamp: str | None = None) -> str:
+    return json.dumps(({"stamp": stamp} if stamp else {}) | prediction.to_json(), ensure_ascii=False) + "\n"
+
+
+def stamp_of(ordinary: Path) -> str | None:
+    """Identifies a run's final weights by its ordinary predictions, so that no model need be loaded.
+
+    `train` writes those when it finishes, and deletes them if it goes on. So an unfinished run has no stamp.
+    """
+    return hashlib.sha256(ordinary.read_bytes()).hexdigest()[:16] if ordinary.exists() else None
+
+
+def is_of_same_weights(stamped: Path, ordinary: Path) -> bool:
+    """Whether predictions that were written with a stamp come from the weights behind a run's ordinary ones."""
+    try:
+        return json.loads(stamped.read_bytes().partition(b"\n")[0])["stamp"] == stamp_of(ordinary)
+    except (ValueError, KeyError, TypeError):
+        return False
 
 
 def read_predictions(path: PathLike) -> Iterator[Prediction]:

@@ -120,7 +120,7 @@ def test_an_indictment_gives_its_facts_answers_and_says_whom_it_found_and_what_i
 
 
 def test_given_charges_are_those_that_an_indictment_alleges(indictment, tmp_path, capsys):
-    predict.main([MODEL, indictment, "--given=charges", "--explain"])
+    predict.main([MODEL.replace("format-1", "format-3-linear"), indictment, "--given=charges", "--explain"])
     for one in json.loads(capsys.readouterr().out)["defendants"]:
         assert (one["charges"], one["given"]) == (["职务侵占罪"], ["charges"])
         assert "271" in one["statutory_range"]["basis"] and "term" in one["evidence"]

@@ -13,11 +13,10 @@ from hrn_jax.cases.case import KINDS
 from hrn_jax.config_files import load_config
 from hrn_jax.errors import UserError
 from hrn_jax.files import write_json
-from hrn_jax.formats.prediction_files import write_predictions
+from hrn_jax.formats.prediction_files import stamp_of, write_predictions
 from hrn_jax.formats.serial import write_cases
 from hrn_jax.scoring.comparison import commonest_labels
 from hrn_jax.scoring.evaluation import evaluate
-from hrn_jax.storage.gold_first_level import final_weights_stamp, save_gold_first_level
 from hrn_jax.storage.upgrades import FORMAT_VERSION
 from hrn_jax.storage.workdir import Workdir
 from tests.scoring.samples import answer_to, charged, noisy_predictions, random_cases
@@ -71,7 +70,8 @@ def run(capsys):
 
 def save_gold(folder):
     workdir = Workdir(folder)
-    save_gold_first_level(workdir, "test", noisy_predictions(CASES, right=1), final_weights_stamp(workdir, "test"))
+    path, stamp = workdir.predictions("test", gold_first_level=True), stamp_of(workdir.predictions("test"))
+    write_predictions(path, noisy_predictions(CASES, right=1), stamp=stamp)
 
 
 def tables_in(markdown, bold="{}"):

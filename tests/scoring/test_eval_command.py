@@ -8,10 +8,9 @@ from hrn_jax import eval
 from hrn_jax.cases.case import KINDS, Judgment
 from hrn_jax.errors import UserError
 from hrn_jax.files import write_json
-from hrn_jax.formats.prediction_files import write_predictions
+from hrn_jax.formats.prediction_files import is_of_same_weights, write_predictions
 from hrn_jax.formats.serial import write_cases
 from hrn_jax.inference.saved_model import SavedModel
-from hrn_jax.storage.gold_first_level import is_of_final_weights
 from hrn_jax.storage.upgrades import FORMAT_VERSION
 from hrn_jax.storage.workdir import Workdir
 from tests.inference.scripted import Scripted
@@ -98,7 +97,7 @@ def test_gold_first_level_is_saved_only_for_the_final_weights(model, workdir, lo
 
     write_predictions(workdir.predictions("test"), ANSWERS)
     eval.main(flags)
-    assert is_of_final_weights(workdir, "test")
+    assert is_of_same_weights(saved, workdir.predictions("test"))
 
     def while_a_longer_run_finishes(fact, name):
         write_predictions(workdir.predictions("test"), [answer_to(0, [charged("盗窃罪")])])
@@ -106,4 +105,4 @@ def test_gold_first_level_is_saved_only_for_the_final_weights(model, workdir, lo
 
     model.answer = while_a_longer_run_finishes
     eval.main(flags)
-    assert not is_of_final_weights(workdir, "test")
+    assert not is_of_same_weights(saved, workdir.predictions("test"))
