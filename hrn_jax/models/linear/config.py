@@ -1,4 +1,4 @@
-"""All of a linear model but its weights: the answers that it chooses among, and its arrays' shapes."""
+"""A linear model's config: the answers that it chooses among, and the shapes of its arrays."""
 
 import collections
 import dataclasses
@@ -21,7 +21,7 @@ Arrays = dict[str, np.ndarray]
 LabelSet = tuple[Any, ...]  # For a term, its class alone.
 
 _MOST_NGRAMS, _NGRAMS_PER_CASE = 2**16, 256  # A small corpus shares few n-grams, and so gets small arrays.
-_MOST_WEIGHTS = 2**22  # With hundreds of labels, most of the others are near zero.
+_MOST_WEIGHTS = 2**22  # With hundreds of labels, most weights are near zero, so only the largest are kept.
 _LIFE_IN_MONTHS, _MONTHS_OFFSET = 300, 3
 _ORDER: dict[str, Any] = {"circumstances": CIRCUMSTANCES.index, "articles": article_order}
 
@@ -32,7 +32,7 @@ class LinearConfig:
 
     kinds: tuple[str, ...]
     sets: Mapping[str, tuple[LabelSet, ...]]  # For each kind but relationships. The term's are its 11 classes.
-    terms: tuple[Term, ...]  # The commonest of each length.
+    terms: tuple[Term, ...]  # The commonest term of each length.
     ngrams: int  # The size of the vocabulary, with its padding.
     statistics: int  # How many of `Views.statistics` it reads.
     redacted: bool  # Whether its vocabulary is free of rare text. Formats 2 and 3 kept what any two cases had.

@@ -1,4 +1,4 @@
-"""What a fact's years say of each defendant. N-grams cannot subtract one year from another, and the law does."""
+"""Features from a fact's years, such as whether a prison term was recent. N-grams cannot compare two years."""
 
 import re
 import statistics
@@ -18,7 +18,7 @@ def offence_years(fact: str) -> list[int]:
 
 
 def date_features(years: list[int], passages: list[str]) -> list[bool]:
-    """Whether the case is older than 坦白, and whether the defendant was in prison: ever, lately, and until lately.
+    """Whether the case predates 坦白, and whether the defendant served a term, began one lately, or left one lately.
 
     `years` are the `offence_years`, and `passages` follow the defendant's mentions.
     """

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, sparse, special
 
-# For a label's score, its root, the same two of the case's mean, the set's size and its log count. As they stand they
-# pick the set nearest to the scores, which is what a corpus too small to fit them gets.
+# The weights of a label's score, of its root, of the same two averaged over the case, of the set's size and of its log
+# count. These defaults pick the set nearest to the scores. A corpus that is too small to fit the weights keeps them.
 DEFAULT_WEIGHTS = np.array([10, 0, 0, 0, -5, 0], np.float32)
 _PULL_TO_DEFAULT, _DENSE_PENALTY = 0.01, 100.0
 _IMPOSSIBLE = -1e4
 
 
 class HeadInputs(NamedTuple):
-    """What a head is told about some defendants."""
+    """What a head reads of some defendants."""
 
     scores: np.ndarray  # [defendants, labels], from the ridge regression.
     dense: np.ndarray  # [defendants, features]. Each label has its own weights for these.
@@ -64,11 +64,12 @@ def fit_head(members: sparse.csr_array, inputs: HeadInputs, truth: np.ndarray, c
 
 
 def _prior(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The log counts, and what rules out the sets that never occur."""
+    """The sets' log counts, and a penalty that rules out the sets that never occur."""
     return np.log(np.maximum(counts, 1), dtype=np.float32), np.where(counts > 0, 0, _IMPOSSIBLE).astype(np.float32)
 
 
 def _label_features(inputs: HeadInputs) -> np.ndarray:
+    """[defendants, labels, features], in the order of `DEFAULT_WEIGHTS`. The ones add up to the set's size."""
     own, of_case = inputs.scores, case_means(inputs.scores, inputs.cases)
     roots = np.sqrt(np.maximum([own, of_case], 0))
     return np.stack([own, roots[0], of_case, roots[1], np.ones_like(own)], axis=-1)

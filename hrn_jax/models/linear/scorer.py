@@ -14,7 +14,6 @@ from hrn_jax.models.linear.views import VIEWS, Views, views_of
 from hrn_jax.text.tfidf import Vectorizer
 
 _MOST_DEVIATIONS = 4  # A statistic further from its mean counts as this far.
-_CHARGE_WEIGHT = 0.5  # Below 1, since the text has told the term's head something of the charge already.
 
 
 class RidgeScores(NamedTuple):
@@ -68,7 +67,7 @@ class HeadScorer:
         """
         usual = self.params["term.given_charges"]
         correction = np.log(usual[given] / (np.exp(log_charges) @ usual)) * (given >= 0)[:, None]
-        return special.log_softmax(log_terms + _CHARGE_WEIGHT * correction, axis=1)
+        return special.log_softmax(log_terms + correction, axis=1)
 
     def months(self, scored: RidgeScores, circumstances: np.ndarray | None = None) -> np.ndarray:
         """The median length of each term, with life and death as 300."""
