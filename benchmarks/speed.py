@@ -1,4 +1,4 @@
-"""Cases per second of hrn_jax and of two PyTorch peers, at mT5-small's size. Each runs alone, in its own process."""
+"""Cases per second of hrn_jax against tuned PyTorch, at mT5-small's size. Each system runs alone in its own process."""
 
 import argparse
 import concurrent.futures
@@ -18,7 +18,7 @@ from hrn_jax.formats.readers import read_cases
 from hrn_jax.formats.serial import write_cases
 from hrn_jax.training.plan import Plan
 
-PEERS = ("released", "tuned")
+PEERS = ("tuned", "released")
 OURS = {"base": ("base", 3), "fast": ("fast", 16), "once": ("fast", 3)}  # Config and paragraphs.
 
 
@@ -36,23 +36,21 @@ def main() -> None:
         "--model", help="an mT5-small folder; default: random weights and a tokenizer made from the cases"
     )
     parser.add_argument("--sample", type=int, help="cases to time; default: 4 on a CPU, 48 on a GPU")
-    parser.add_argument("--passes", type=int, default=3)
-    parser.add_argument("--systems", nargs="+", choices=[*PEERS, *OURS], default=[*PEERS, *OURS])
+    parser.add_argument("--passes", type=int, default=3, help="`released`, which is slow, always gets one")
+    parser.add_argument("--systems", nargs="+", choices=[*PEERS, *OURS], default=["tuned", "base", "fast"])
     parser.add_argument("--modes", nargs="+", choices=["train", "predict"], default=["train", "predict"])
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["JAX_COMPILATION_CACHE_DIR"] = os.environ.get("JAX_COMPILATION_CACHE_DIR", f"{folder}/compiled")
         device, peak, sample, model = _alone(_prepare, flags, folder)
         print(f"{device}: {peak / 1e9:,.0f} GFLOP/s in a large matrix product.\n")
-        print(
-            "| mode | system | cases/s | × released | × tuned | peak GiB | compile s | share of peak |\n"
-            + "| --- " * 8
-            + "|"
-        )
+        print("| mode | system | × tuned | cases/s | peak GiB | compile s | share of peak |")
+        print("| --- | --- | ---: | --- | ---: | ---: | ---: |")
         for mode in flags.modes:
             results: dict[str, Result] = {}
-            for system in flags.systems:
-                results[system] = _alone(_measure, system, mode, sample, model, flags.passes, device != "cpu")
+            for system in sorted(flags.systems, key=lambda system: system != "tuned"):  # The others' ratios need it.
+                passes = 1 if system == "released" else flags.passes
+                results[system] = _alone(_measure, system, mode, sample, model, passes, device != "cpu")
                 print(_row(mode, system, results, peak), flush=True)
 
 
@@ -78,24 +76,22 @@ def _measure(system: str, mode: str, sample: str, model: str, passes: int, warm_
     logging.getLogger("hrn_jax").setLevel(logging.WARNING)
     name, paragraphs = OURS.get(system, OURS["base"])
     settings = {"data.train": sample, "data.valid": sample, "model.pretrained": model, "chain.paragraphs": paragraphs}
-    settings |= {"train.epochs": 1, "model.head": "full" if system in PEERS else "answers"}
+    settings |= {"train.epochs": 1, "model.head": "full" if system == "released" else "answers"}
     plan = Plan.make(name, load_config(name, [f"--config.{key}={value}" for key, value in settings.items()]))
     one_pass, compile_seconds, device_memory = _set_up(system, mode, plan)
     if warm_up:
         one_pass()
     cases, seconds = len(plan.splits.train), timeit.repeat(one_pass, "gc.enable()", repeat=passes, number=1)
-    flops = workload.useful_flops(workload.readings_of(plan), workload.spec_of(plan).architecture)
+    flops = workload.forward_flops(plan) * (3 if mode == "train" else 1)  # The backward pass costs two forward ones.
     memory = device_memory() or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    return Result(
-        [cases / one for one in seconds], flops / cases * (3 if mode == "train" else 1), memory, compile_seconds
-    )
+    return Result([cases / one for one in seconds], flops / cases, memory, compile_seconds)
 
 
 def _set_up(system: str, mode: str, plan: Plan) -> tuple[Callable[[], None], float, Callable[[], int | None]]:
     if system in PEERS:
         from benchmarks import peer
 
-        model = peer.Peer(plan, tuned=system == "tuned")
+        model = peer.TunedPeer(plan) if system == "tuned" else peer.ReleasedPeer(plan)
         return model.trainer() if mode == "train" else model.predictor(), 0.0, peer.device_memory
     return *(ours.trainer if mode == "train" else ours.predictor)(plan), ours.device_memory
 
@@ -103,9 +99,10 @@ def _set_up(system: str, mode: str, plan: Plan) -> tuple[Callable[[], None], flo
 def _row(mode: str, system: str, results: dict[str, Result], peak: float) -> str:
     result = results[system]
     speeds = {name: statistics.median(one.cases_per_second) for name, one in results.items()}
-    ratios = [f"{speeds[system] / speeds[peer]:.1f}" if peer in speeds else "" for peer in PEERS]
+    ratio = f"{speeds[system] / speeds['tuned']:.2f}" if "tuned" in speeds else ""
     speed = f"{speeds[system]:.3g} ({min(result.cases_per_second):.3g} to {max(result.cases_per_second):.3g})"
-    cells = [mode, system, speed, *ratios, f"{result.peak_bytes / 2**30:.1f}", f"{result.compile_seconds:.0f}"]
+    compile_seconds = "" if system in PEERS else f"{result.compile_seconds:.0f}"
+    cells = [mode, f"`{system}`", ratio, speed, f"{result.peak_bytes / 2**30:.1f}", compile_seconds]
     return "| " + " | ".join([*cells, f"{speeds[system] * result.flops_per_case / peak:.0%}"]) + " |"
 
 

@@ -74,6 +74,7 @@ def spec_of(plan: Plan) -> HrnSpec:
 
 
 def readings_of(plan: Plan) -> list[Reading]:
+    """Of every training case, with the gold questions and answers."""
     spec = spec_of(plan)
     examples = Examples(plan.splits.train, spec.prompt_builder)
     return [one for index in range(len(examples.lengths.questions)) for one in spec.reader.read(*examples[index])]
