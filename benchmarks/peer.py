@@ -3,6 +3,7 @@
 Both are given their tokens ready made, and may batch questions across the chain's stages, which flatters them.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -152,15 +153,19 @@ class TunedPeer(ReleasedPeer):
         count, size = max(len(one.lengths) for one in batch), max(max(one.lengths) for one in batch)
         if _DEVICE == "cuda":
             return self.encode_padded(batch, count, size)
-        # One paragraph at a time needs no padding, and its attention is likelier to stay in the cache.
-        encoded = []
-        for reading, ids in zip(batch, self.padded(batch, count, size)[0], strict=True):
-            paragraphs = [ids[None, index, :length] for index, length in enumerate(reading.lengths)]
-            encoded.append(torch.cat([self.model.encoder(input_ids=one).last_hidden_state[0] for one in paragraphs]))
+        ids, _ = self.padded(batch, count, size)
+        encoded = [self._encode_alone(own, reading.lengths) for own, reading in zip(ids, batch, strict=True)]
         pad = torch.nn.utils.rnn.pad_sequence
         mask = pad([torch.ones(len(states), dtype=torch.long) for states in encoded], batch_first=True)
         fused = BaseModelOutput(last_hidden_state=pad(encoded, batch_first=True))
         return {"encoder_outputs": fused, "attention_mask": mask}
+
+    def _encode_alone(self, ids: torch.Tensor, lengths: Sequence[int]) -> torch.Tensor:
+        """One reading stays in a CPU's cache. Its paragraphs of equal length go together, with no padding or mask."""
+        states = []
+        for length, indices in itertools.groupby(range(len(lengths)), key=lengths.__getitem__):
+            states.append(self.model.encoder(input_ids=ids[list(indices), :length]).last_hidden_state.flatten(0, 1))
+        return torch.cat(states)
 
 
 class _SharedDropout(torch.nn.Dropout):
