@@ -56,7 +56,7 @@ _CUES = {
 }
 _RECORD_CUES = ("prior_conviction", "served_prison", "released_lately", "sentenced_lately")
 CUES = (*_CUES, *_RECORD_CUES)
-_PATTERNS = {name: re.compile(pattern) for name, pattern in (_NAMES | _CUES).items()}
+PATTERNS = {name: re.compile(pattern) for name, pattern in (_NAMES | _CUES).items()}
 _WHOEVER_IS_NAMED = ("arrested", "summoned")  # These also follow their object, as in 民警抓获王某.
 _WAYS_TO_SURRENDER = {"came_forward", "came_when_called", "waited_for_police", "told_unknown_crime"}
 
@@ -113,7 +113,7 @@ class _FactReader:
     def __init__(self, fact: str, defendants: int) -> None:
         self._fact = fact
         matches = (
-            _Match(*found.span(), name) for name, pattern in _PATTERNS.items() for found in pattern.finditer(fact)
+            _Match(*found.span(), name) for name, pattern in PATTERNS.items() for found in pattern.finditer(fact)
         )
         self._matches = collections.deque(sorted(matches))
         self._signs = [Signs() for _ in range(defendants)]

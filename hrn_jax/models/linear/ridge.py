@@ -1,11 +1,91 @@
-"""Ridge regression in its dual form, where hundreds of labels cost hardly more than one."""
+"""Ridge regression on several views of a defendant, in its dual form, with scores for cases as if they were unseen.
 
+Up to `MOST_HELD_OUT` defendants, a Cholesky factor gives the solution and, in closed form, each case's scores under a
+fit without it. A larger corpus is solved by block conjugate gradients, which never hold the kernel, and an evenly
+spaced sample of its cases gets such scores.
+"""
+
+import concurrent.futures
 import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import linalg, sparse
 
+from hrn_jax.text.tfidf import Vectorizer
+
+MOST_HELD_OUT = 10_000  # Defendants. Memory grows with its square.
+_MOST_WEIGHTS = 2**22  # With hundreds of labels, most of the others are near zero.
+_TOLERANCE = 0.01  # Of each output's residual, as a share of its targets' spread. It bounds the error of the fit.
 _DENSE_SHARE = 0.04  # A column that is fuller than this multiplies faster as a dense one.
+_ROWS_AT_ONCE = 1000  # Bounds temporary arrays.
+
+
+class View(NamedTuple):
+    """One kind of text. What co-defendants share, such as the whole fact, is stored once."""
+
+    features: sparse.csr_array  # [texts, n-grams]
+    rows: np.ndarray  # Each defendant's text.
+
+    @classmethod
+    def of(cls, vectorizer: Vectorizer, texts: Sequence[str], rows: np.ndarray | None = None) -> Self:
+        """Without `rows`, there is a text for each defendant."""
+        starts = range(0, len(texts), _ROWS_AT_ONCE)
+        parts = [vectorizer.transform(texts[start : start + _ROWS_AT_ONCE]) for start in starts]
+        return cls(sparse.vstack(parts, format="csr"), np.arange(len(texts)) if rows is None else rows)
+
+
+class Regression(NamedTuple):
+    """Outputs that weigh the views alike."""
+
+    view_weights: Mapping[int, float]  # In the kernel, whose penalty is 1, by the view's index.
+    targets: np.ndarray  # [defendants, outputs], with NaN for the unlabelled.
+
+
+class RidgeFit(NamedTuple):
+    """The regressions' outputs are side by side, in order."""
+
+    arrays: dict[str, np.ndarray]  # Of `ridge_shapes`.
+    held_out: np.ndarray  # The defendants who have `scores`.
+    scores: np.ndarray  # [held out, outputs], each by a fit without the defendant's case.
+
+
+def ridge_shapes(features: int, outputs: int) -> dict[str, tuple[tuple[int, ...], type]]:
+    """`features` counts the n-grams of all the views."""
+    kept = (min(features * outputs, _MOST_WEIGHTS),)
+    places = dict.fromkeys(("ridge.rows", "ridge.columns"), (kept, np.int32))
+    return {**places, "ridge.values": (kept, np.float32), "ridge.bias": ((outputs,), np.float32)}
+
+
+class Ridge:
+    """Predicts with the arrays of `fit_ridge`."""
+
+    def __init__(self, arrays: Mapping[str, np.ndarray], views: int, ngrams: int) -> None:
+        values, rows, columns, self._bias = (arrays[f"ridge.{name}"] for name in ("values", "rows", "columns", "bias"))
+        weights = sparse.csr_array((values, (rows, columns)), (views * ngrams, len(self._bias)))
+        self._weights = [weights[view * ngrams : (view + 1) * ngrams] for view in range(views)]
+
+    def scores(self, views: Sequence[View]) -> np.ndarray:
+        """[defendants, outputs]"""
+        pairs = zip(views, self._weights, strict=True)
+        return sum((view.features @ weights).toarray()[view.rows] for view, weights in pairs) + self._bias
+
+
+def fit_ridge(views: Sequence[View], regressions: Sequence[Regression], cases: np.ndarray) -> RidgeFit:
+    """`cases` numbers each defendant's case, and is sorted."""
+    held_out = _sample_of_cases(cases)
+    solvers = [_Solver(views, regression) for regression in regressions]
+    for solver in solvers:
+        solver.converge(without=held_out)
+    grams = [_gram_of_defendants(view, held_out) for view in views]
+    scores = np.hstack([solver.add(held_out, grams, cases) for solver in solvers])
+    del grams
+    if len(held_out) < len(cases):
+        for solver in solvers:
+            solver.converge(without=held_out[:0])
+    return RidgeFit(_largest_weights(views, solvers), held_out, scores)
 
 
 def gram(features: sparse.csr_array) -> np.ndarray:
@@ -33,3 +113,123 @@ def solve(kernel: np.ndarray, targets: np.ndarray, groups: np.ndarray) -> tuple[
         columns = inverse_factor[start:, start:end]
         errors[start:end] = np.linalg.solve(columns.T @ columns, dual[start:end])
     return dual, errors
+
+
+def conjugate_gradients(
+    multiply: Callable[[np.ndarray], np.ndarray], right_sides: np.ndarray, tolerances: np.ndarray
+) -> np.ndarray:
+    """Solves a positive definite system for all columns at once, until each one's residual is within its tolerance.
+
+    The columns share their search directions, so the more there are, the fewer steps it takes. The residuals are kept
+    as an orthonormal basis and its coefficients (Dubrulle, 2001), which is stable even where columns are dependent.
+    """
+    solution = np.zeros_like(right_sides)
+    basis, coefficients = linalg.qr(right_sides, mode="economic", check_finite=False)
+    directions = basis
+    while (np.linalg.norm(coefficients, axis=0) > tolerances).any():
+        products = multiply(directions)
+        steps = np.linalg.inv(directions.T @ products)
+        solution += directions @ (steps @ coefficients)
+        basis, shrinkage = linalg.qr(basis - products @ steps, mode="economic", check_finite=False)
+        directions = basis + directions @ shrinkage.T
+        coefficients = shrinkage @ coefficients
+    return solution
+
+
+class _Solver:
+    """One regression's dual coefficients, which are zero for the defendants that it has not yet fitted."""
+
+    def __init__(self, views: Sequence[View], regression: Regression) -> None:
+        self._views, self.view_weights = views, regression.view_weights
+        self._labelled = np.flatnonzero(~np.isnan(regression.targets).any(axis=1))
+        self.bias = regression.targets[self._labelled].sum(axis=0) / max(len(self._labelled), 1)
+        self._targets = (regression.targets - self.bias).astype(np.float32)
+        self._dual = np.zeros_like(self._targets)
+
+    def weights(self, view: int, dual: np.ndarray | None = None) -> np.ndarray:
+        """[n-grams, outputs]"""
+        features, rows = self._views[view]
+        scales = np.full(len(rows), self.view_weights[view], np.float32)
+        by_text = sparse.csr_array((scales, (rows, np.arange(len(rows)))), (features.shape[0], len(rows)))
+        return features.T @ (by_text @ (self._dual if dual is None else dual))
+
+    def converge(self, without: np.ndarray) -> None:
+        """Fits the labelled defendants but for some, from where it stands."""
+        rows = np.setdiff1d(self._labelled, without)
+        if not rows.size:
+            return
+
+        def multiply(own: np.ndarray) -> np.ndarray:
+            dual = np.zeros((len(self._dual), own.shape[1]), np.float32)
+            dual[rows] = own
+            return self._kernel_times(dual)[rows] + own
+
+        tolerances = _TOLERANCE * np.maximum(np.linalg.norm(self._targets[rows], axis=0), 1)
+        self._dual[rows] += conjugate_gradients(multiply, self._targets[rows] - multiply(self._dual[rows]), tolerances)
+
+    def add(self, rows: np.ndarray, grams: Sequence[tuple[np.ndarray, np.ndarray]], cases: np.ndarray) -> np.ndarray:
+        """Fits what is still wrong on some new defendants, and gives their scores without their own cases."""
+        scores = self._kernel_times(self._dual)[rows] if self._dual.any() else np.zeros_like(self._dual[rows])
+        places = np.flatnonzero(np.isin(rows, self._labelled))
+        if places.size:
+            kernel = np.zeros((len(places), len(places)), np.float32)
+            for view, weight in self.view_weights.items():
+                products, texts = grams[view][0], grams[view][1][places]
+                for start in range(0, len(places), _ROWS_AT_ONCE):
+                    some = slice(start, start + _ROWS_AT_ONCE)
+                    kernel[some] += weight * products[texts[some]].take(texts, axis=1)
+            own = rows[places]
+            self._dual[own], errors = solve(kernel, self._targets[own] - scores[places], cases[own])
+            if len(places) < len(rows):  # The unlabelled get the scores of the whole fit.
+                scores = self._kernel_times(self._dual)[rows]
+            scores[places] = self._targets[own] - errors
+        return scores + self.bias.astype(np.float32)
+
+    def _kernel_times(self, dual: np.ndarray) -> np.ndarray:
+        def through(view: int) -> np.ndarray:
+            features, rows = self._views[view]
+            return (features @ self.weights(view, dual))[rows]
+
+        with concurrent.futures.ThreadPoolExecutor() as threads:  # SciPy's sparse products release the GIL.
+            return sum(threads.map(through, self.view_weights), np.zeros_like(dual))
+
+
+def _sample_of_cases(cases: np.ndarray) -> np.ndarray:
+    """The defendants of evenly spaced cases, about `MOST_HELD_OUT` of them or else all."""
+    _, numbers = np.unique(cases, return_inverse=True)
+    share = min(MOST_HELD_OUT / len(cases), 1)
+    return np.flatnonzero(np.ceil((numbers + 1) * share) > np.ceil(numbers * share))
+
+
+def _gram_of_defendants(view: View, defendants: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The gram of their distinct texts, and each one's row of it."""
+    texts, rows = np.unique(view.rows[defendants], return_inverse=True)
+    return gram(view.features[texts]), rows
+
+
+def _largest_weights(views: Sequence[View], solvers: Sequence[_Solver]) -> dict[str, np.ndarray]:
+    """Keeps the weights that move the scores most, as a sparse matrix [views × n-grams, outputs]."""
+    bias, ngrams = np.concatenate([solver.bias for solver in solvers]), views[0].features.shape[1]
+    shapes = ridge_shapes(len(views) * ngrams, len(bias))
+    kept = math.prod(shapes["ridge.values"][0])
+    lengths = [np.sqrt(view.features.power(2).sum(axis=0)) for view in views]
+    found, first_column = [], 0
+    for solver in solvers:
+        for view in solver.view_weights:
+            weights = solver.weights(view)
+            effects = (np.abs(weights) * lengths[view][:, None]).ravel()
+            largest = _largest(effects, kept)
+            rows, columns = np.divmod(largest.astype(np.int32), weights.shape[1])
+            found.append((effects[largest], view * ngrams + rows, first_column + columns, weights[rows, columns]))
+        first_column += len(solver.bias)
+    effects, *entries = map(np.concatenate, zip(*found, strict=True))
+    largest = _largest(effects, kept)
+    arrays = [np.pad(entry[largest], (0, kept - len(largest))) for entry in entries]
+    return {
+        name: array.astype(dtype) for (name, (_, dtype)), array in zip(shapes.items(), [*arrays, bias], strict=True)
+    }
+
+
+def _largest(values: np.ndarray, count: int) -> np.ndarray:
+    """Their indices, in order."""
+    return np.arange(len(values)) if len(values) <= count else np.sort(np.argpartition(values, -count)[-count:])

@@ -3,13 +3,14 @@
 import bisect
 import functools
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
 from hrn_jax.cases.case import Case
 from hrn_jax.law.elements import elements_of
 from hrn_jax.law.statute import find_charge
-from hrn_jax.text.subjects import DEFENDANTS, Subjects, defendants_in, marked
+from hrn_jax.text.subjects import DEFENDANT, DEFENDANTS, Subjects, defendants_in, marked
 
 # A match counts for a defendant if it is anywhere in the story, in a sentence that names them, in a clause whose
 # subject they are, or after their name and before anyone else's.
@@ -22,24 +23,30 @@ ELEMENT_FEATURES = 5 * len(SCOPES) + 2
 class AttributedStory:
     """A story cut at each comma and at each list of defendants, with whom every piece is about."""
 
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, named: Sequence[int]) -> None:
+        """Its arrays have a row for each of `named`, which are indices into the case's defendants."""
         self.text = marked(case.fact, case.names)
+        mentioned = [defendants_in(mark)[0] for mark in re.findall(DEFENDANT, self.text)]
+        self.mentions = np.bincount(np.array(mentioned, int), minlength=len(case.names))[list(named)]
+        order = list(dict.fromkeys([*mentioned, *named]))
+        self.ranks = [order.index(defendant) for defendant in named]  # By first mention in the story.
         self._starts = [0]
         everyone = tuple(range(len(case.names)))
         owners: list[tuple[tuple[int, ...], ...]] = [(everyone,) * len(SCOPES)]
         subjects, nearest = Subjects(len(everyone)), everyone
         for sentence in _SENTENCE.finditer(self.text):
-            named, position = defendants_in(sentence[0]), 0
+            in_sentence, position = defendants_in(sentence[0]), 0
             cuts = list(_STRETCH.finditer(sentence[0]))
             for start, end, names in [(0, 0, None), *((*cut.span(), cut[1]) for cut in cuts)]:
                 subjects.read(sentence[0], position, position := max(end, position))
                 nearest = defendants_in(names) if names else nearest
                 self._starts.append(sentence.start() + start)
-                owners.append((everyone, named or subjects.defendants, subjects.defendants, nearest))
-        self._owners = np.zeros((len(owners), len(everyone), len(SCOPES)), bool)
-        for piece, by_scope in enumerate(owners):
-            for scope, defendants in enumerate(by_scope):
-                self._owners[piece, list(defendants), scope] = True
+                owners.append((everyone, in_sentence or subjects.defendants, subjects.defendants, nearest))
+        # Most pieces have the same owners as many others.
+        numbers: dict[tuple[int, ...], int] = {}
+        groups = [[numbers.setdefault(group, len(numbers)) for group in by_scope] for by_scope in owners]
+        members = np.array([[defendant in group for defendant in named] for group in numbers])
+        self._owners = members[groups].transpose(0, 2, 1)  # [pieces, defendants, scopes]
 
     def counts(self, pattern: re.Pattern[str]) -> np.ndarray:
         """[defendants, SCOPES]: how often it matches."""

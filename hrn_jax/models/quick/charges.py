@@ -1,0 +1,297 @@
+"""From ridge scores and the law to a probability for each set of charges that training had.
+
+The n-grams propose a few offences for each defendant. Those are weighed again by the features of a (defendant, offence)
+pair, above all by how much of the offence's elements the defendant's part of the story holds. Offences then make up
+sets, and last comes the wording of each selective charge: 贩卖毒品罪 or 贩卖、运输毒品罪.
+"""
+
+import collections
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse, special
+
+from hrn_jax.law.elements import part_pattern
+from hrn_jax.law.statute import charge_parts, find_charge
+from hrn_jax.models.linear.heads import case_means
+from hrn_jax.models.linear.ridge import Regression, View
+from hrn_jax.models.quick.reading import FactReadings
+from hrn_jax.models.quick.softmax import fit_logistic, fit_softmax
+from hrn_jax.models.quick.story import ELEMENT_FEATURES, SCOPES
+from hrn_jax.models.trees import Shapes, forest_arrays, forest_shapes, predict_forest
+from hrn_jax.text.tfidf import Vectorizer
+
+_VIEW_WEIGHTS = {0: 3.0, 1: 1.5, 2: 1.0}
+_PROPOSED = 10  # Offences for each defendant. They hold all the true ones for 96% of real defendants.
+_LIKENESS_WEIGHT = 2.0  # In proposing. It brings in rare offences, whose ridge scores are always low.
+_FEWEST_FOR_A_PART = 5  # Defendants with a part of a selective charge, and without it, for it to get a ridge score.
+_FOLDS, _TREES, _DEPTH = 3, 120, 5  # Each fold's trees give the next step unseen scores. Their mean predicts.
+_CASES_FOR_TREES = 200  # With this many the trees count as much as the linear scores, and with fewer not at all.
+_SETS_COMPARED = 24  # In training. The others have next to no probability.
+_NOT_PROPOSED = -8.0  # The log odds of any other offence.
+
+# The weights that a corpus of a few cases gets. They go mostly by the ridge scores.
+_SCORE_FEATURES, _LIKENESS_FEATURES = 6, len(_VIEW_WEIGHTS)
+_DEFAULT_PAIR = np.pad([10.0], (0, _SCORE_FEATURES + _LIKENESS_FEATURES + ELEMENT_FEATURES - 1))
+_DEFAULT_ODDS = np.array([-5.0, 10.0, 0.0])
+_DEFAULT_SET = np.array([1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0])
+_DEFAULT_WORDING = np.array([0.5, 4.0, 0.0, 0.0, 0.0, 0.0, 0.0])
+_PENALTY = 0.3
+
+
+class ChargeIndex:
+    """The training labels as the law groups them. A charge that the law lacks is an offence of its own."""
+
+    def __init__(self, counts: Mapping[tuple[str, ...], int]) -> None:
+        """`counts` has the number of training defendants for each set of charges as written."""
+        self.sets, self.set_counts = list(counts), np.array(list(counts.values()))
+        self.charges = sorted({charge for charges in counts for charge in charges})
+        self.offences = sorted(set(map(_offence, self.charges)))
+        self.offence_of_charge = _numbers(list(map(_offence, self.charges)), self.offences)
+        self.charges_of_set = _members(self.sets, self.charges)
+        self.charge_counts = self.set_counts @ self.charges_of_set
+
+        as_offences = [tuple(sorted(set(map(_offence, charges)))) for charges in self.sets]
+        offence_sets = sorted(set(as_offences))
+        self.offence_set_of_set = _numbers(as_offences, offence_sets)
+        self.offences_of_offence_set = _members(offence_sets, self.offences)
+        self.offence_set_counts = np.bincount(self.offence_set_of_set, self.set_counts)
+        self.offence_counts = self.offence_set_counts @ self.offences_of_offence_set
+
+        parts = [[(_offence(charge), part) for part in charge_parts(charge)] for charge in self.charges]
+        with_part = collections.Counter[tuple[str, str]]()
+        for own, count in zip(parts, self.charge_counts, strict=True):
+            with_part.update(dict.fromkeys(own, count))
+        totals = dict(zip(self.offences, np.bincount(self.offence_of_charge, self.charge_counts), strict=True))
+        minority = {part: min(count, totals[part[0]] - count) for part, count in with_part.items()}
+        # Those that tell an offence's wordings apart, the best attested first.
+        self.parts = sorted((part for part in minority if minority[part]), key=lambda part: (-minority[part], part))
+        self.scored_parts = sum(minority[part] >= _FEWEST_FOR_A_PART for part in self.parts)
+        self.offence_of_part = _numbers([offence for offence, _ in self.parts], self.offences)
+        self.parts_of_charge = _members(parts, self.parts)
+
+    @property
+    def outputs(self) -> int:
+        """The ridge's columns: the offences, then the scored parts."""
+        return len(self.offences) + self.scored_parts
+
+    def regression(self, truth: np.ndarray) -> Regression:
+        """`truth` is each defendant's index into `sets`, or -1."""
+        offences = self.offences_of_offence_set[self.offence_set_of_set]
+        parts = (self.charges_of_set @ self.parts_of_charge)[:, : self.scored_parts]
+        targets = np.minimum(sparse.hstack([offences, parts]).toarray(), 1)[truth]
+        return Regression(_VIEW_WEIGHTS, np.where(truth[:, None] < 0, np.nan, targets))
+
+
+def param_shapes() -> Shapes:
+    defaults = {"pair": _DEFAULT_PAIR, "odds": _DEFAULT_ODDS, "set": _DEFAULT_SET, "wording": _DEFAULT_WORDING}
+    shapes: Shapes = {f"charges.{name}": (weights.shape, np.float32) for name, weights in defaults.items()}
+    shapes["charges.trees_share"] = ((1,), np.float32)
+    return shapes | forest_shapes("charges.trees", _FOLDS * _TREES, _DEPTH)
+
+
+class _Proposals(NamedTuple):
+    """A few offences for each defendant."""
+
+    offences: np.ndarray  # [defendants, proposed], indices into `ChargeIndex.offences`.
+    features: np.ndarray  # [defendants, proposed, features]
+
+
+class ChargeScorer:
+    """`fit` fills `params`, one step after another, and `probabilities` takes the same steps."""
+
+    def __init__(self, index: ChargeIndex, vectorizer: Vectorizer, params: dict[str, np.ndarray]) -> None:
+        self._index, self._params = index, params
+        self._descriptions = vectorizer.transform(list(map(_description, index.offences))).T.tocsr()
+
+    def probabilities(self, reading: FactReadings, views: Sequence[View], scores: np.ndarray) -> np.ndarray:
+        """[defendants, `ChargeIndex.sets`]"""
+        proposals = self._propose(reading, views, scores)
+        by_trees = predict_forest("charges.trees", self._params, self._tree_features(reading, proposals))
+        set_features = self._set_features(reading, proposals, by_trees)
+        return self._combined(set_features, self._wording_features(reading, proposals, scores))
+
+    def fit(self, reading: FactReadings, views: Sequence[View], scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        """`scores` were made without each defendant's own case. Gives probabilities that are held out as well."""
+        index, params, labelled = self._index, self._params, truth[:, None] >= 0
+        true_offence_sets = index.offence_set_of_set[truth]
+        proposals = self._propose(reading, views, scores)
+        has_offence = index.offences_of_offence_set[true_offence_sets].toarray() * labelled
+        is_true = np.take_along_axis(has_offence, proposals.offences, axis=1) > 0
+        is_known = np.take_along_axis(_elsewhere(has_offence, index.offence_counts, reading), proposals.offences, 1)
+        params["charges.pair"] = fit_softmax(proposals.features, is_true, _DEFAULT_PAIR, _PENALTY, is_known)
+        pairs = is_known & labelled & (is_true & is_known).any(axis=1, keepdims=True)
+        odds_features = self._odds_features(proposals)[pairs]
+        params["charges.odds"] = fit_logistic(odds_features, is_true[pairs], _DEFAULT_ODDS, _PENALTY)
+        by_trees = self._fit_trees(reading, proposals, is_true, is_known & labelled)
+
+        set_features = self._set_features(reading, proposals, by_trees)
+        is_set = (true_offence_sets[:, None] == np.arange(set_features.shape[1])) & labelled
+        compared = np.argsort(-set_features[..., 0], axis=1)[:, :_SETS_COMPARED]
+        is_known = np.take_along_axis(_elsewhere(is_set, index.offence_set_counts, reading), compared, axis=1)
+        features, is_set = (
+            np.take_along_axis(set_features, compared[..., None], 1),
+            np.take_along_axis(is_set, compared, 1),
+        )
+        params["charges.set"] = fit_softmax(features, is_set, _DEFAULT_SET, _PENALTY, is_known)
+
+        wording_features = self._wording_features(reading, proposals, scores)
+        self._fit_wording(reading, wording_features, index.charges_of_set[truth].toarray() * labelled)
+        return self._combined(set_features, wording_features)
+
+    def _propose(self, reading: FactReadings, views: Sequence[View], scores: np.ndarray) -> _Proposals:
+        index = self._index
+        own = scores[:, : len(index.offences)]
+        of_case = case_means(own, reading.cases)
+        likeness = [(views[view].features @ self._descriptions).toarray()[views[view].rows] for view in _VIEW_WEIGHTS]
+        merit = own + of_case / 2 + _LIKENESS_WEIGHT * (likeness[0] + likeness[1]) / 2
+        offences = np.argsort(-merit, axis=1, kind="stable")[:, :_PROPOSED]
+
+        own, of_case, *likeness = (np.take_along_axis(one, offences, axis=1) for one in (own, of_case, *likeness))
+        roots, log_counts = np.sqrt(np.maximum([own, of_case], 0)), np.log(index.offence_counts)[offences]
+        by_scores = [own, roots[0], of_case, roots[1], log_counts, log_counts * roots[0]]
+        elements = []
+        for story, proposed in zip(reading.stories, reading.by_case(offences), strict=True):
+            distinct, places = np.unique(proposed, return_inverse=True)
+            found = np.stack([story.element_features(index.offences[offence]) for offence in distinct], axis=1)
+            elements.append(np.take_along_axis(found, places.reshape(*proposed.shape, 1), axis=1))
+        features = [np.stack(by_scores, axis=-1), 10 * np.stack(likeness, axis=-1), np.concatenate(elements)]
+        return _Proposals(offences, np.concatenate(features, axis=-1, dtype=np.float32))
+
+    def _odds_features(self, proposals: _Proposals) -> np.ndarray:
+        """Several offences can hold at once, so an offence's share among the proposed does not alone give its odds."""
+        shares = special.log_softmax(proposals.features @ self._params["charges.pair"], axis=1)
+        return np.stack([np.ones_like(shares), proposals.features[..., 0], shares], axis=-1)
+
+    def _tree_features(self, reading: FactReadings, proposals: _Proposals) -> np.ndarray:
+        """[defendants × proposed, features]. Trees also learn how an offence stands to its rival and to the case."""
+        features, shares = proposals.features, self._odds_features(proposals)[..., -1]
+        order = np.argsort(-shares, axis=1)[:, :2]
+        rivals = np.where(np.arange(shares.shape[1]) == order[:, :1], order[:, -1:], order[:, :1])
+        against_rival = features - np.take_along_axis(features, rivals[..., None], axis=1)
+        in_case = case_means(self._spread(proposals, np.exp(shares), 0), reading.cases)
+        of_pair = np.stack([shares, np.take_along_axis(in_case, proposals.offences, axis=1)], axis=-1)
+        of_defendant = np.column_stack([reading.prominence, features[..., 0].clip(0).sum(axis=1), shares.max(axis=1)])
+        columns = [features, against_rival, of_pair, np.repeat(of_defendant[:, None], shares.shape[1], axis=1)]
+        return np.concatenate(columns, axis=-1, dtype=np.float32).reshape(shares.size, -1)
+
+    def _fit_trees(
+        self, reading: FactReadings, proposals: _Proposals, is_true: np.ndarray, used: np.ndarray
+    ) -> np.ndarray:
+        """Gives each pair's log odds by the trees that did not see its case."""
+        from sklearn.ensemble import HistGradientBoostingClassifier  # Slow to import, and predicting does not need it.
+
+        features, is_true, used = self._tree_features(reading, proposals), is_true.ravel(), used.ravel()
+        case_of_pair = np.repeat(reading.cases, proposals.offences.shape[1])
+        cases = min(len(np.unique(case_of_pair[used & side])) for side in (is_true, ~is_true))
+        log_odds, forests = np.zeros(len(features), np.float32), []
+        if cases < _CASES_FOR_TREES:
+            shapes = param_shapes().items()
+            self._params |= {name: np.zeros(*shape) for name, shape in shapes if name.startswith("charges.trees")}
+            return log_odds
+        folds = np.searchsorted(np.unique(case_of_pair[used & is_true]), case_of_pair) % _FOLDS
+        for fold in range(_FOLDS):
+            trees = HistGradientBoostingClassifier(
+                learning_rate=0.08,
+                max_iter=_TREES,
+                max_depth=_DEPTH,
+                min_samples_leaf=60,
+                l2_regularization=10,
+                max_features=0.3,
+                max_bins=63,
+                early_stopping=False,
+                random_state=fold,
+            )
+            rows = used & (folds != fold)
+            forests.append(forest_arrays("charges.trees", trees.fit(features[rows], is_true[rows])))
+            log_odds[folds == fold] = trees.decision_function(features[folds == fold])
+        self._params |= {name: np.concatenate([forest[name] for forest in forests]) for name in forests[0]}
+        self._params["charges.trees.leaves"] /= _FOLDS
+        self._params["charges.trees_share"] = np.array([cases / (cases + _CASES_FOR_TREES)], np.float32)
+        return log_odds
+
+    def _set_features(self, reading: FactReadings, proposals: _Proposals, by_trees: np.ndarray) -> np.ndarray:
+        """[defendants, sets of offences, features]"""
+        index, share = self._index, self._params["charges.trees_share"]
+        linear = self._odds_features(proposals) @ self._params["charges.odds"]
+        log_odds = self._spread(proposals, (1 - share) * linear + share * by_trees.reshape(linear.shape), _NOT_PROPOSED)
+        of_case = case_means(special.expit(log_odds), reading.cases)
+        by_offence = [log_odds, special.log_expit(log_odds), of_case, np.log(index.offence_counts)[None]]
+        members = index.offences_of_offence_set
+        sizes = members.sum(axis=1)
+        columns = [*(one @ members.T for one in by_offence), sizes, sizes > 1, np.log(index.offence_set_counts)]
+        return np.stack(np.broadcast_arrays(*columns), axis=-1, dtype=np.float32)
+
+    def _wording_features(self, reading: FactReadings, proposals: _Proposals, scores: np.ndarray) -> np.ndarray:
+        """[defendants, charges, features]. A charge's features are the sums of its parts'."""
+        index = self._index
+        by_part = np.zeros((len(scores), len(index.parts), 2 + len(SCOPES)), np.float32)
+        by_part[..., 1] = 1
+        whole = np.maximum(scores[:, index.offence_of_part[: index.scored_parts]], 0.2)  # A low score is mostly noise.
+        by_part[:, : index.scored_parts, 0] = np.clip(scores[:, len(index.offences) :] / whole, 0, 1) - 0.5
+        cases = zip(reading.stories, reading.by_case(proposals.offences), reading.by_case(by_part), strict=True)
+        for story, proposed, own in cases:
+            for part in np.flatnonzero(np.isin(index.offence_of_part, proposed[:, : _PROPOSED // 2])):
+                own[:, part, 2:] = np.log1p(story.counts(part_pattern(index.parts[part][1])))
+        sums = (by_part[..., feature] @ index.parts_of_charge.T for feature in range(by_part.shape[-1]))
+        return np.stack(np.broadcast_arrays(np.log(index.charge_counts), *sums), axis=-1, dtype=np.float32)
+
+    def _fit_wording(self, reading: FactReadings, features: np.ndarray, has_charge: np.ndarray) -> None:
+        """Each true charge is one row, whose options are the wordings of its offence."""
+        offence_of = self._index.offence_of_charge
+        defendants, charges = np.nonzero(has_charge)
+        is_sibling = offence_of[charges, None] == offence_of
+        options = np.argsort(~is_sibling, axis=1, kind="stable")[:, : np.bincount(offence_of).max()]
+        is_known = _elsewhere(has_charge, self._index.charge_counts, reading)[defendants[:, None], options]
+        is_option = np.take_along_axis(is_sibling, options, axis=1) & is_known
+        self._params["charges.wording"] = fit_softmax(
+            features[defendants[:, None], options], options == charges[:, None], _DEFAULT_WORDING, _PENALTY, is_option
+        )
+
+    def _combined(self, set_features: np.ndarray, wording_features: np.ndarray) -> np.ndarray:
+        index = self._index
+        offence_sets = special.softmax((set_features @ self._params["charges.set"]).astype(np.float64), axis=1)
+        wordings = np.exp(wording_features @ self._params["charges.wording"], dtype=np.float64)
+        log_wordings = np.log(_shares_within(wordings, index.offence_of_charge))
+        within = _shares_within(np.exp(log_wordings @ index.charges_of_set.T), index.offence_set_of_set)
+        return offence_sets[:, index.offence_set_of_set] * within
+
+    def _spread(self, proposals: _Proposals, values: np.ndarray, otherwise: float) -> np.ndarray:
+        """From [defendants, proposed] to [defendants, offences]."""
+        spread = np.full((len(values), len(self._index.offences)), otherwise, np.float32)
+        np.put_along_axis(spread, proposals.offences, np.maximum(values, otherwise), axis=1)
+        return spread
+
+
+def _offence(charge: str) -> str:
+    known = find_charge(charge)
+    return known.name if known else charge
+
+
+def _description(offence: str) -> str:
+    known = find_charge(offence)
+    return " ".join([offence.removesuffix("罪"), *((known.description, *known.cues) if known else ())])
+
+
+def _elsewhere(holds: np.ndarray, counts: np.ndarray, reading: FactReadings) -> np.ndarray:
+    """Whether each label occurs outside each defendant's case. One that does not was unknown to the held-out scores."""
+    in_case = case_means(holds.astype(np.float32), reading.cases) * np.bincount(reading.cases)[reading.cases, None]
+    return counts - in_case > 0.5
+
+
+def _shares_within(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Each column as a share of the columns of its group."""
+    members = sparse.csr_array((np.ones(len(groups)), (np.arange(len(groups)), groups)))
+    return values / (values @ members)[:, groups]
+
+
+def _numbers(values: Sequence[Hashable], among: Sequence[Hashable]) -> np.ndarray:
+    numbers = {value: number for number, value in enumerate(among)}
+    return np.array([numbers[value] for value in values], int)
+
+
+def _members(sets: Sequence[Sequence[Hashable]], among: Sequence[Hashable]) -> sparse.csr_array:
+    """[sets, among]: 1 where a set holds the value."""
+    holds = [[value in own for value in among] for own in map(set, sets)]
+    return sparse.csr_array(np.array(holds, np.float32).reshape(len(sets), len(among)))

@@ -1,0 +1,100 @@
+"""All of a `quick` model but its weights: the answers that it chooses among, and its arrays' shapes."""
+
+import collections
+import dataclasses
+import difflib
+import functools
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from hrn_jax.cases.case import CIRCUMSTANCES, KINDS, Judgment
+from hrn_jax.datasets.corpus import Corpus
+from hrn_jax.models import sentencing
+from hrn_jax.models.decisions import Candidates, articles_by_law, find_candidates
+from hrn_jax.models.linear.ridge import ridge_shapes
+from hrn_jax.models.quick import charges, circumstances
+from hrn_jax.models.quick.reading import VIEWS
+from hrn_jax.models.trees import Shapes
+
+_MOST_NGRAMS, _NGRAMS_PER_CASE = 2**16, 256  # A small corpus shares few n-grams, and so gets small arrays.
+
+
+@dataclasses.dataclass(frozen=True)
+class QuickConfig:
+    """The label kinds, the training labels and the array sizes of a `quick` model."""
+
+    kinds: tuple[str, ...]
+    offences: Candidates | None  # The articles and charges of training. Without charges, articles take their place.
+    ngrams: int  # The size of the vocabulary, with its padding.
+
+    @classmethod
+    def of(cls, corpus: Corpus, kinds: Collection[str]) -> Self:
+        kinds = tuple(kind for kind in KINDS if kind in kinds and kind in corpus.labels.kinds)
+        offences = find_candidates(corpus, kinds).get("offence")
+        if offences and len(offences.kinds) > 1:
+            rows = tuple((articles or articles_of(own, offences), own) for articles, own in offences.rows)
+            offences = dataclasses.replace(offences, rows=rows)
+        return cls(kinds, offences, min(_MOST_NGRAMS, _NGRAMS_PER_CASE * len(corpus)))
+
+    def to_json(self) -> dict[str, Any]:
+        return {"kinds": self.kinds, "offences": self.offences and self.offences.to_json(), "ngrams": self.ngrams}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> Self:
+        offences = saved["offences"] and Candidates.from_json(saved["offences"])
+        return cls(tuple(saved["kinds"]), offences, saved["ngrams"])
+
+    @functools.cached_property
+    def charge_index(self) -> charges.ChargeIndex:
+        assert self.offences
+        counts = collections.Counter[tuple[str, ...]]()
+        for row, count in zip(self.offences.rows, self.offences.counts, strict=True):
+            counts[row[-1]] += count
+        return charges.ChargeIndex(counts)
+
+    def charge_sets(self, judgments: Sequence[Judgment]) -> np.ndarray:
+        """Each one's index into `charge_index.sets`, or -1."""
+        assert self.offences
+        numbers = {own: number for number, own in enumerate(self.charge_index.sets)}
+        labels = (getattr(judgment, self.offences.scored_kind) or () for judgment in judgments)
+        return np.array([numbers.get(tuple(sorted(own)), -1) for own in labels])
+
+    @functools.cached_property
+    def outputs(self) -> dict[str, slice]:
+        """Each decision's columns among the ridge scores."""
+        widths = {
+            "circumstances": len(CIRCUMSTANCES) if "circumstances" in self.kinds else 0,
+            "offence": self.charge_index.outputs if self.offences else 0,
+            "term": sentencing.OPINIONS if "term" in self.kinds else 0,
+        }
+        ends = np.cumsum(list(widths.values())).tolist()
+        return {name: slice(end - width, end) for (name, width), end in zip(widths.items(), ends, strict=True) if width}
+
+    def param_shapes(self) -> Shapes:
+        """The shape and the type of each array that `fit` gives."""
+        shapes: Shapes = {"ngrams.buckets": ((self.ngrams,), np.int32), "ngrams.idf": ((self.ngrams,), np.float32)}
+        shapes |= ridge_shapes(len(VIEWS) * self.ngrams, max(columns.stop for columns in self.outputs.values()))
+        by_decision = {
+            "circumstances": circumstances.param_shapes(),
+            "offence": charges.param_shapes(),
+            "term": sentencing.PARAM_SHAPES,
+        }
+        for decision in self.outputs:
+            shapes |= by_decision[decision]
+        if "relationships" in self.kinds:
+            shapes |= {
+                name.replace("ngrams", "relationships"): shapes[name] for name in ("ngrams.buckets", "ngrams.idf")
+            }
+            shapes["relationships.weights"] = ((self.ngrams + 1,), np.float32)
+        return shapes
+
+
+def articles_of(charges: tuple[str, ...], offences: Candidates) -> tuple[str, ...]:
+    """For charges that training never saw with articles: the law's, or else those of the most similar name."""
+    if by_law := articles_by_law(charges):
+        return by_law
+    known = {"".join(own): articles for articles, own in offences.rows if articles}
+    closest = difflib.get_close_matches("".join(charges), known, n=1, cutoff=0)
+    return known[closest[0]] if closest else ()

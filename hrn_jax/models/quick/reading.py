@@ -1,0 +1,139 @@
+"""What `quick` reads of some cases, before any weight is applied.
+
+A fact is read in two parts. Its story, without circumstances, records and the size of amounts, gives the charges and
+an opinion of the term. What it says of arrests and pleas gives 自首 and 坦白. So a sentence about one circumstance
+changes no charge and no other circumstance, and moves the term only through the sentencing stage.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from hrn_jax.cases.case import Case, Judgment
+from hrn_jax.cases.names import split_at_mentions
+from hrn_jax.law.circumstances import Signs, read_circumstances
+from hrn_jax.law.neutral import neutral_case
+from hrn_jax.law.quantities import Quantities, read_quantities
+from hrn_jax.models.linear.ridge import View
+from hrn_jax.models.linear.views import views_of
+from hrn_jax.models.quick.story import AttributedStory
+from hrn_jax.text.redaction import redact
+from hrn_jax.text.tfidf import Vectorizer
+
+# The first three are `linear`'s views of the story.
+VIEWS = ("fact", "sentences", "clauses", "arrests", "own arrest")
+_SHARED_VIEWS = ("fact", "arrests")  # One text for all of a case's defendants.
+PROMINENCE_FEATURES = 6
+
+
+class CaseReading(NamedTuple):
+    """One case that names a defendant."""
+
+    index: int  # Among the cases that were read.
+    case: Case
+    named: tuple[int, ...]  # Indices into its defendants, by first mention, so that a file's order cannot matter.
+    story: Case
+    signs: list[Signs]  # For each of `named`.
+
+
+class Texts(NamedTuple):
+    """The words of one case that become n-grams."""
+
+    story: Case
+    arrests: list[str]  # For each named defendant.
+
+
+@dataclasses.dataclass(frozen=True)
+class FactReadings:
+    """Some cases. Its arrays and lists have a row for each named defendant."""
+
+    readings: Sequence[CaseReading]
+
+    @classmethod
+    def of(cls, cases: Sequence[Case]) -> Self:
+        readings = []
+        for index, case in enumerate(cases):
+            if named := split_at_mentions(case.fact, case.names).named:
+                signs = read_circumstances(case)
+                readings.append(CaseReading(index, case, named, neutral_case(case), [signs[one] for one in named]))
+        return cls(readings)
+
+    def of_rows(self, rows: np.ndarray) -> Self:
+        """The cases that these rows belong to."""
+        if len(rows) == len(self.cases):
+            return self
+        return type(self)([self.readings[case] for case in np.unique(self.cases[rows])])
+
+    def by_case(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Views of an array's rows, one for each case."""
+        return np.split(rows, np.flatnonzero(np.diff(self.cases)) + 1)
+
+    @functools.cached_property
+    def cases(self) -> np.ndarray:
+        """An index into `readings`."""
+        return np.repeat(np.arange(len(self.readings)), [len(one.named) for one in self.readings])
+
+    @functools.cached_property
+    def judgments(self) -> list[Judgment]:
+        return [one.case.defendants[index].judgment for one in self.readings for index in one.named]
+
+    @functools.cached_property
+    def signs(self) -> list[Signs]:
+        return [signs for one in self.readings for signs in one.signs]
+
+    @functools.cached_property
+    def quantities(self) -> list[Quantities]:
+        by_case = ((read_quantities(one.case), one.named) for one in self.readings)
+        return [found[index] for found, named in by_case for index in named]
+
+    @functools.cached_property
+    def stories(self) -> list[AttributedStory]:
+        """One for each case."""
+        return [AttributedStory(one.story, one.named) for one in self.readings]
+
+    @functools.cached_property
+    def prominence(self) -> np.ndarray:
+        """[defendants, PROMINENCE_FEATURES]: how many they are, and how early and how often the story names each."""
+        rows = []
+        for story in self.stories:
+            mentions, size = story.mentions + 1, len(story.mentions)
+            for rank, count in zip(story.ranks, mentions, strict=True):
+                shares = [np.log(count * size / mentions.sum()), count / mentions.max()]
+                rows.append([size > 1, np.log(size), np.log(count), *shares, rank / size])
+        return np.array(rows, np.float32)
+
+    def texts(self) -> list[Texts]:
+        return [Texts(one.story, ["，".join(signs.arrest) for signs in one.signs]) for one in self.readings]
+
+    def redacted_texts(self) -> tuple[list[Texts], np.ndarray]:
+        """For training: without names and other rare text, and with each case's group of near-duplicates."""
+        texts = self.texts()
+        joined = (dataclasses.replace(story, fact="\n".join([story.fact, *arrests])) for story, arrests in texts)
+        cases, groups = redact(joined)
+        parts = (case.fact.rsplit("\n", len(own.arrests)) for case, own in zip(cases, texts, strict=True))
+        pairs = zip(cases, parts, strict=True)
+        return [Texts(dataclasses.replace(case, fact=fact), arrests) for case, (fact, *arrests) in pairs], groups
+
+    def view_texts(self, texts: Sequence[Texts]) -> list[dict[str, list[str]]]:
+        """For each case, by view. A defendant whom the story does not name has no sentences and no clauses."""
+        found = []
+        for one, (story, arrests) in zip(self.readings, texts, strict=True):
+            views = views_of(story)
+            by_view = {
+                "fact": views.texts["fact"],
+                "arrests": ["。".join(dict.fromkeys(arrests))],
+                "own arrest": arrests,
+            }
+            for view in ("sentences", "clauses"):
+                own = dict(zip(views.named, views.texts[view], strict=True))
+                by_view[view] = [own.get(index, "") for index in one.named]
+            found.append(by_view)
+        return found
+
+    def views(self, view_texts: Sequence[dict[str, list[str]]], vectorizer: Vectorizer) -> list[View]:
+        """In the order of `VIEWS`."""
+        texts = {view: [text for own in view_texts for text in own[view]] for view in VIEWS}
+        return [View.of(vectorizer, texts[view], self.cases if view in _SHARED_VIEWS else None) for view in VIEWS]
