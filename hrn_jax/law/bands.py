@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hrn_jax.law.limits import LONGEST_DETENTION
 from hrn_jax.law.measures import MEASURES
 from hrn_jax.law.quantities import Amounts, Quantities
 from hrn_jax.law.statute import Band, Charge, read_table
@@ -24,24 +25,25 @@ class Grade:
     """A band, with what brings a case into it."""
 
     band: Band
-    name: str
-    thresholds: Mapping[str, tuple[float, float]]  # By measure: from where it may apply, and from where it does.
-    facts: frozenset[str]
-    may_if: frozenset[str]
-    is_open: bool
     start: float  # The usual term at its threshold, in months.
+    name: str = ""
+    # By measure: from where it may apply, and from where it does.
+    thresholds: Mapping[str, tuple[float, float]] = dataclasses.field(default_factory=dict)
+    facts: frozenset[str] = frozenset()
+    may_if: frozenset[str] = frozenset()
+    is_open: bool = False
 
 
 class Scale(NamedTuple):
     """A charge's bands under the law of one time."""
 
     grades: tuple[Grade, ...]
-    usual: int
-    lowered_to: float  # With one of the next facts, this share of a threshold may be enough.
-    lowered_by: frozenset[str]
+    usual: int = 0
+    lowered_to: float = 1  # With one of the next facts, this share of a threshold may be enough.
+    lowered_by: frozenset[str] = frozenset()
 
 
-class Placement(NamedTuple):
+class PossibleBands(NamedTuple):
     """The bands that a case may be in, as indices into a scale's grades."""
 
     lowest: int
@@ -69,14 +71,14 @@ def scale_at_trial(charge: Charge, years: tuple[int, int] | None) -> Scale:
     return _scale(charge, is_earlier=may_be_tried_earlier(charge, later))
 
 
-def place(scale: Scale, quantities: Quantities) -> Placement:
+def place(scale: Scale, quantities: Quantities) -> PossibleBands:
     """The lowest band rests on what is sure of the defendant, and the highest on all that the case holds."""
     lowest, reason = 0, ""
     for index, grade in enumerate(scale.grades):
         if sure := next(_sure_grounds(grade, quantities), ""):
             lowest, reason = index, sure
     possible = (index for index, grade in enumerate(scale.grades) if _is_possible(grade, scale, quantities))
-    return Placement(lowest, max(lowest, scale.usual, *possible), reason)
+    return PossibleBands(lowest, max(lowest, scale.usual, *possible), reason)
 
 
 def guideline_months(scale: Scale, amounts: Amounts, facts: Set[str]) -> float:
@@ -90,7 +92,10 @@ def guideline_months(scale: Scale, amounts: Amounts, facts: Set[str]) -> float:
     if len(months) == 1 and any(_value(amounts, measure) for measure in scale.grades[0].thresholds):
         months = []  # A small amount may lie below the starting point.
     heaviest = scale.grades[-1].band
-    return min(max(months + by_amount), LIFE_AS_MONTHS if "life" in heaviest.kinds else heaviest.max_months or 6)
+    return min(
+        max(months + by_amount),
+        LIFE_AS_MONTHS if "life" in heaviest.kinds else heaviest.max_months or LONGEST_DETENTION,
+    )
 
 
 def _interpolated(scale: Scale, measure: str, value: float) -> float:
@@ -161,10 +166,10 @@ def _grade(band: Band, rule: dict[str, Any]) -> Grade:
     floor = band.min_months if band.max_months else LIFE_AS_MONTHS * bool(band.kinds & {"life", "death"})
     return Grade(
         band,
+        float(np.mean(rule.get("start", floor + _USUAL_START))),
         rule.get("name", ""),
         {measure: (may, does) for measure, (may, does) in figures.items()},
         frozenset(rule.get("facts", "").split()),
         frozenset(rule.get("may_if", "").split()),
         rule.get("open", False),
-        float(np.mean(rule.get("start", floor + _USUAL_START))),
     )

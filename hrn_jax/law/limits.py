@@ -14,11 +14,11 @@ from hrn_jax.law.statute import SHORTEST_IMPRISONMENT, Band, Charge, find_charge
 
 # In months, by articles 38, 42 and 45.
 SHORTEST = {"surveillance": 3, "detention": 1, "imprisonment": SHORTEST_IMPRISONMENT}
-_LONGEST_FOR_ONE = {"surveillance": 24, "detention": 6, "imprisonment": 180}
+LONGEST_SURVEILLANCE, LONGEST_DETENTION, LONGEST_IMPRISONMENT = 24, 6, 180
 # Article 69. Imprisonment may reach 25 years only if the separate terms add up to 35.
 _LONGEST_FOR_SEVERAL = {"surveillance": 36, "detention": 12, "imprisonment": 240}
 _LONG_SUM, _LONGEST_AFTER_A_LONG_SUM = 420, 300
-ANY_PENALTY = Band(frozenset({*SHORTEST, "fine", "life", "death"}), SHORTEST_IMPRISONMENT, 180)
+ANY_PENALTY = Band(frozenset({*SHORTEST, "fine", "life", "death"}), SHORTEST_IMPRISONMENT, LONGEST_IMPRISONMENT)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,10 +93,10 @@ def combined_limits(bands_of_each_charge: Sequence[Sequence[Band]]) -> Limits:
         if own & {"life", "death"}:  # Mitigation leads down from these through every longer term.
             kinds |= {"life", "imprisonment"}
         totals["imprisonment"] += (
-            ANY_PENALTY.max_months if own & {"life", "death"} else max(band.max_months for band in bands)
+            LONGEST_IMPRISONMENT if own & {"life", "death"} else max(band.max_months for band in bands)
         )
-        totals["detention"] += _LONGEST_FOR_ONE["detention"]
-        totals["surveillance"] += _LONGEST_FOR_ONE["surveillance"] * ("surveillance" in own)
+        totals["detention"] += LONGEST_DETENTION
+        totals["surveillance"] += LONGEST_SURVEILLANCE * ("surveillance" in own)
     longest = {kind: min(total, _LONGEST_FOR_SEVERAL[kind]) for kind, total in totals.items() if total}
     if totals["imprisonment"] >= _LONG_SUM:
         longest["imprisonment"] = _LONGEST_AFTER_A_LONG_SUM

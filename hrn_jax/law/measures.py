@@ -36,7 +36,9 @@ MEASURES = {
     "mu": "{} mu of land",
     "alcohol": "{} mg of alcohol in 100 ml",
 }
-NOT_ADDED_UP = ("people", "alcohol")  # The same people recur, and a second test measures the same blood.
+NOT_ADDED_UP = frozenset(
+    {"people", "alcohol", "deaths"}
+)  # The same people and the same death recur, and a second test measures the same blood.
 
 FACTS = {
     "入户": "入户|入室|[潜进闯]入[^，]{0,20}(?:家|住[宅处房]|卧室)|(?:家|住宅)[中内里]",
@@ -127,17 +129,19 @@ _UNITS = (
 FIGURE = re.compile(f"(?<!第)({NUMBER})(?:{'|'.join(f'({unit.pattern})' for unit in _UNITS)})")
 _RATE_BEFORE = re.compile("每[^，]{0,8}$|单价|[月日年]薪|底薪")
 _RATE_AFTER = re.compile("[/／每]|一[克个包天张条次]|不等|以[上下]|[至到—~-]")
-_TOTAL = re.compile("共(?!同|[谋有用])|[合总累]计|总[额价金数重]|涉案[金数]额|犯罪[金数]额")
+_TOTAL = re.compile(
+    "共(?!同|[谋有用])|[合总累]计|总[额价金数重]|涉案[金数]额|犯罪[金数]额|其中|剩[余下]|余[下款]|[含此该]"
+)
 
 _REPAID = "[追退]回|[退归返偿发]还|还[款本给]|已[还付]|兑付|赔偿"
 # What a sum of money is, by the last of these words before it. None is no part of the offence.
 _MONEY: dict[str | None, str] = {
     None: f"{_REPAID}|罚[金款]|注册资[本金]|扣押|冻结|医疗费|工资|报酬|利息|租金|余额",
     "loss": "损失|[未没无不][^，]{0,4}(?:还|兑付|收回|追回|清偿)|尚欠|拖欠",
-    "profit": "分[得给到赃]|获利|[得获]利|得[赃]?款|销赃|[非违]法所得|抽头|渔利|[盈营]利|牟利|提成|实得|抽水",
+    "profit": "分[得给到赃]|获利|[得获]利|得[赃]?款|销赃|[非违]法所得|抽[头水]|渔利|[盈营]利|牟利|提成|实得|获得",
     "price": "毒资|嫖资|卖[得了]|以(?:人民币)?$",
     "stakes": "赌资|[投下]注",
-    "tax": "税[额款]|偷逃|抵扣",
+    "tax": "税[额款]|抵扣",
     "yuan": "价值|价税|[窃盗骗劫抢][得取走]|收受|吸收|数额|(?<!损失)(?<!获利)(?<!投注)(?<!赌资)金额",
 }
 _MONEY_WORD = re.compile("|".join(f"({words})" for words in _MONEY.values()))
@@ -160,7 +164,7 @@ class Figure(NamedTuple):
     measure: str
     value: float
     position: int
-    is_total: bool  # Whether its words say that it sums others up.
+    is_total: bool  # Whether its words say that it sums others up, or is a part of one.
 
 
 def facts_in(text: str) -> set[str]:

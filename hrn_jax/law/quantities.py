@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from hrn_jax.cases.case import Case
-from hrn_jax.law.measures import NOT_ADDED_UP, drug_strength, facts_in, figures_in
+from hrn_jax.law.measures import NOT_ADDED_UP, Figure, drug_strength, facts_in, figures_in
 from hrn_jax.law.neutral import story_of
 from hrn_jax.law.statute import Charge
 from hrn_jax.text.subjects import DEFENDANT, DEFENDANTS, defendants_in
@@ -28,8 +28,16 @@ _NEW_COUNT = re.compile(
     re.VERBOSE,
 )
 _SUMMARY = re.compile("综上|如下|分述|其中")
-_OWN_TOTAL = re.compile("参与|涉[案及嫌]|个人|其中|综上|名下|经手|[数金]额")
+_OWN_TOTAL = re.compile(
+    """
+      参与[^。；]{0,20}(?:[数金]额|共) | 涉[案及嫌][^，]{0,6}(?:额|价值) | 个人[^，]{0,4}额 | 名下 | 经手
+    | [次起笔]，(?:共|[合总]计|[^，]{0,4}[额值])  # 盗窃九次，价值18734元
+    """,
+    re.VERBOSE,
+)
+_AMONG_THEM = re.compile("其[中间]")
 _EVERYONE = re.compile("[二两三四五六七八九十各]名?被告人|上述被告人|[二两三四五六]人")
+_AND_OTHERS = re.compile(f"{DEFENDANT}等(?!候|待)")
 _DEFENDANTS = re.compile(DEFENDANTS)
 _YEAR = re.compile(r"((?:19|20)\d\d)年(?![^，]{0,8}生)")
 _MINOR = re.compile(rf"({DEFENDANTS})[^，{DEFENDANT[1:-1]}]{{0,8}}(?:[系是为属]未成年|[未不]满(?:十[六八]|1[68])周?岁)")
@@ -45,12 +53,15 @@ AMENDS = tuple(_AMENDS)
 class Count:
     """One occasion of an offence, or a passage that sums several up."""
 
-    text: str = ""
-    defendants: set[int] = dataclasses.field(default_factory=set)
+    text: str
+    defendants: set[int]  # Those who may have taken part,
+    named: set[int]  # and those who surely did: not merely as 等人.
+    is_summary: bool
     amounts: Amounts = dataclasses.field(default_factory=dict)
-    largest: Amounts = dataclasses.field(default_factory=dict)  # Single figures.
-    own_totals: dict[int, Amounts] = dataclasses.field(default_factory=dict)  # By defendant.
-    is_summary: bool = False
+    # These three are by defendant.
+    largest: dict[int, Amounts] = dataclasses.field(default_factory=dict)  # Single figures, in sentences about them.
+    beside_name: dict[int, Amounts] = dataclasses.field(default_factory=dict)  # After their name, before the next.
+    own_totals: dict[int, Amounts] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def facts(self) -> set[str]:
@@ -74,13 +85,18 @@ class Quantities:
 
     @functools.cached_property
     def amounts(self) -> Amounts:
-        """The best reading of their totals."""
-        return _added_up(self.counts) | self._stated
+        """Their totals. Where their own counts lack a measure, the case's figure stands in."""
+        return self.in_case | _added_up(self.counts) | self._stated
+
+    @functools.cached_property
+    def beside_name(self) -> Amounts:
+        """Like `amounts`, but of only the figures that follow their name, where there are any."""
+        return self.amounts | _added_up(self.counts, self.defendant) | self._stated
 
     @functools.cached_property
     def at_least(self) -> Amounts:
         """Their stated totals, or else the largest single figures. These hold however the counts overlap."""
-        return _largest(count.largest for count in self.counts) | self._stated
+        return _largest(count.largest.get(self.defendant, {}) for count in self.counts) | self._stated
 
     @functools.cached_property
     def facts(self) -> set[str]:
@@ -141,55 +157,80 @@ def _counts(sentences: Sequence[str], everyone: set[int], usual_drug: float | No
             if not passages or _NEW_COUNT.match(part) or passages[-1][-1].endswith(("如下：", "如下:")):
                 passages.append([])
             passages[-1].append(part)
-    defendants = everyone
+    named = defendants = everyone
     for passage in passages:
-        count = Count("".join(passage))
-        named = set(defendants_in(count.text))
-        count.defendants = defendants = named or (everyone if _EVERYONE.search(count.text) else defendants)
-        count.is_summary = bool(_SUMMARY.search(count.text))
-        for sentence in passage:
-            _read_sentence(sentence, count, usual_drug, has_codefendants=len(everyone) > 1)
+        text = "".join(passage)
+        if own := set(defendants_in(text)):
+            named, defendants = own, everyone if len(own) == 1 and _AND_OTHERS.search(text) else own
+        elif _EVERYONE.search(text):
+            named = defendants = everyone
+        count = Count(text, defendants, named, is_summary=bool(_SUMMARY.search(text)))
+        for sentence in text.split("。"):
+            if figures := list(figures_in(sentence, usual_drug)):
+                _add_figures(count, sentence, figures)
+                if len(everyone) > 1:
+                    _add_figures_beside_names(count, sentence, figures)
         yield count
 
 
-def _read_sentence(sentence: str, count: Count, usual_drug: float | None, *, has_codefendants: bool) -> None:
+def _add_figures(count: Count, sentence: str, figures: Sequence[Figure]) -> None:
     """A count's later sentences mostly retell its figures, so only the figures of one sentence are added up."""
+    count.amounts = _largest([count.amounts, _sum_of(figures)])
+    largest = _largest({figure.measure: figure.value} for figure in figures)
+    _raise_each(count.largest, defendants_in(sentence) or count.named, largest)
+
+
+def _add_figures_beside_names(count: Count, sentence: str, figures: Sequence[Figure]) -> None:
+    lists = list(_DEFENDANTS.finditer(sentence))
+    starts = [names.start() for names in lists]
+    following = collections.defaultdict(list)
+    for figure in figures:
+        if lists_before := bisect.bisect(starts, figure.position):
+            following[lists[lists_before - 1]].append(figure)
+    is_breakdown = count.text.startswith("综上")
+    if len({names[0] for names in following}) > 1:
+        is_breakdown |= bool(_AMONG_THEM.search(sentence, 0, next(iter(following)).start()))
+    for names, own in following.items():
+        defendants, amounts = defendants_in(names[0]), _sum_of(own)
+        _raise_each(count.beside_name, defendants, amounts)
+        if is_breakdown or _OWN_TOTAL.search(sentence, names.end(), own[0].position):
+            _raise_each(count.own_totals, defendants, amounts)
+
+
+def _sum_of(figures: Iterable[Figure]) -> Amounts:
+    """The sum of the items, or a stated total if that is larger."""
     items: Amounts = collections.defaultdict(float)
-    lists = list(_DEFENDANTS.finditer(sentence)) if has_codefendants and _OWN_TOTAL.search(sentence) else []
-    starts = [found.start() for found in lists]
-    for measure, value, position, is_total in figures_in(sentence, usual_drug):
-        _raise(count.largest, measure, value)
-        if not is_total and measure not in NOT_ADDED_UP:
+    totals: Amounts = {}
+    for measure, value, _, is_total in figures:
+        if is_total or measure in NOT_ADDED_UP:
+            totals[measure] = max(value, totals.get(measure, 0))
+        else:
             items[measure] += value
-        _raise(count.amounts, measure, max(value, items[measure]))
-        if lists_before := bisect.bisect(starts, position):
-            for defendant in defendants_in(lists[lists_before - 1][0]):
-                _raise(count.own_totals.setdefault(defendant, {}), measure, value)
+    return _largest([items, totals])
 
 
-def _added_up(counts: Sequence[Count]) -> Amounts:
-    """The sum over the occasions, or a summary's figure if that is larger."""
+def _added_up(counts: Sequence[Count], defendant: int | None = None) -> Amounts:
+    """The sum over the occasions, or a summary's figure if that is larger. Of all figures, or those beside a name."""
+    amounts = [count.amounts if defendant is None else count.beside_name.get(defendant, {}) for count in counts]
+    occasions = [own for own, count in zip(amounts, counts, strict=True) if own and not count.is_summary]
     sums: Amounts = collections.defaultdict(float)
-    for count in counts:
-        for measure, value in count.amounts.items():
-            if not count.is_summary and measure not in NOT_ADDED_UP:
-                sums[measure] += value
-    occasions = sum(1 for count in counts if count.amounts and not count.is_summary)
-    sums["times"] = max(sums["times"], occasions)
-    return _largest([sums, *(count.amounts for count in counts)])
+    for own in occasions:
+        for measure in own.keys() - NOT_ADDED_UP:
+            sums[measure] += own[measure]
+    sums["times"] = max(sums["times"], len(occasions))
+    return _largest([sums, *amounts])
 
 
 def _largest(several: Iterable[Amounts]) -> Amounts:
     largest: Amounts = {}
     for amounts in several:
-        for measure, value in amounts.items():
-            _raise(largest, measure, value)
+        largest |= {measure: value for measure, value in amounts.items() if value > largest.get(measure, 0)}
     return largest
 
 
-def _raise(amounts: Amounts, measure: str, value: float) -> None:
-    if value > amounts.get(measure, 0):
-        amounts[measure] = value
+def _raise_each(by_defendant: dict[int, Amounts], defendants: Iterable[int], amounts: Amounts) -> None:
+    for defendant in defendants:
+        by_defendant[defendant] = _largest([by_defendant.get(defendant, {}), amounts])
 
 
 def _amends(sentences: Sequence[str], everyone: range) -> dict[int, set[str]]:

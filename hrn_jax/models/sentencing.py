@@ -25,13 +25,13 @@ from hrn_jax.models.sentencing_features import (
     OPINIONS,
     SIGNS,
     Accused,
-    Features,
+    SentencingFeatures,
     features_of,
     log_months,
 )
 from hrn_jax.models.trees import Shapes, forest_arrays, forest_shapes, predict_forest
 
-__all__ = ["OPINIONS", "PARAM_SHAPES", "Accused", "Sentence", "Sentencer", "fit", "opinion_targets"]
+__all__ = ["OPINIONS", "PARAM_SHAPES", "Accused", "TermAnswer", "Sentencer", "fit", "opinion_targets"]
 
 Arrays = dict[str, np.ndarray]
 
@@ -59,9 +59,10 @@ _CENTRAL = (0.3, 0.7)  # The likeliest class is held between these quantiles, le
 _LINEAR_PRIOR = {
     "usual": 1.0,
     "by_amount": 1.0,
+    "by_harm": 1.0,
     **{name: np.log1p(change) for name, change in ADJUSTMENTS.items()},
     **dict.fromkeys(("opinion", "opinion_beyond_law", "case_opinion", "case_opinion_beyond_law"), 0.0),
-    **dict.fromkeys(("guideline_of_case", "share_of_mentions", "charges"), 0.0),
+    **dict.fromkeys(("guideline_in_case", "share_of_mentions", "charges"), 0.0),
 }
 _LINEAR_COLUMNS = [COLUMNS[name] for name in _LINEAR_PRIOR]
 _LINEAR_PULL = 10.0
@@ -88,7 +89,7 @@ PARAM_SHAPES: Shapes = {
 }
 
 
-class Sentence(NamedTuple):
+class TermAnswer(NamedTuple):
     """The stage's answer for one defendant."""
 
     term: Term
@@ -101,15 +102,15 @@ class Sentencer:
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
         self._arrays = {name: np.asarray(arrays[name]) for name in PARAM_SHAPES}
 
-    def predict(self, rows: Sequence[Accused]) -> list[Sentence]:
+    def predict(self, rows: Sequence[Accused]) -> list[TermAnswer]:
         """The rows of a case come in one call, since the stage compares co-defendants."""
         if not rows:
             return []
         chances = self.probabilities(features_of(rows), [row.charges for row in rows])
         by_class = chances @ _IN_CLASS
-        return [Sentence(TERMS[index], own) for index, own in zip(_decide(chances), by_class, strict=True)]
+        return [TermAnswer(TERMS[index], own) for index, own in zip(_decide(chances), by_class, strict=True)]
 
-    def probabilities(self, features: Features, charges: Sequence[tuple[str, ...]]) -> np.ndarray:
+    def probabilities(self, features: SentencingFeatures, charges: Sequence[tuple[str, ...]]) -> np.ndarray:
         """[defendants, TERMS]."""
         arrays, is_given = self._arrays, _is_given(features)
         estimate = np.mean([_estimate(arrays, forest, features) for forest in range(_FORESTS)], axis=0)
@@ -136,7 +137,7 @@ def fit(gold: Sequence[Accused], predicted: Sequence[Accused], terms: Sequence[T
     That model's labels and opinions must have been made without the defendant's own case.
     """
     rows = [*predicted, *gold]
-    features = Features(*map(np.concatenate, zip(features_of(predicted), features_of(gold), strict=True)))
+    features = SentencingFeatures(*map(np.concatenate, zip(features_of(predicted), features_of(gold), strict=True)))
     features.values[:, COLUMNS["given"]] = np.arange(len(rows)) >= len(predicted)
     labelled = [(index, term) for index, term in enumerate([*terms, *terms]) if term]
     kept = [index for index, _ in labelled]
@@ -147,7 +148,7 @@ def fit(gold: Sequence[Accused], predicted: Sequence[Accused], terms: Sequence[T
 
 
 def fit_features(
-    features: Features, charges: Sequence[tuple[str, ...]], terms: Sequence[Term], cases: np.ndarray
+    features: SentencingFeatures, charges: Sequence[tuple[str, ...]], terms: Sequence[Term], cases: np.ndarray
 ) -> Arrays:
     arrays = {name: np.zeros(shape, dtype) for name, (shape, dtype) in PARAM_SHAPES.items()}
     truth = np.array([_nearest_index(term) for term in terms], np.int64)
@@ -166,21 +167,21 @@ def fit_features(
 # The estimate of a term's log length.
 
 
-def _estimate(arrays: Mapping[str, np.ndarray], forest: int, features: Features) -> np.ndarray:
+def _estimate(arrays: Mapping[str, np.ndarray], forest: int, features: SentencingFeatures) -> np.ndarray:
     inputs = _tree_inputs(arrays, features)
     return arrays["sentencing.linear_share"] * inputs[:, -1] + predict_forest(
         f"sentencing.forest{forest}", arrays, inputs
     )
 
 
-def _tree_inputs(arrays: Mapping[str, np.ndarray], features: Features) -> np.ndarray:
+def _tree_inputs(arrays: Mapping[str, np.ndarray], features: SentencingFeatures) -> np.ndarray:
     """The features, and last the linear model's estimate."""
     weights = arrays["sentencing.linear"][_is_given(features)]
     linear = np.sum(features.values[:, _LINEAR_COLUMNS] * weights[:, :-1], axis=1) + weights[:, -1]
     return np.column_stack([features.values, linear])
 
 
-def _fit_estimate(arrays: Arrays, features: Features, lengths: np.ndarray, cases: np.ndarray) -> np.ndarray:
+def _fit_estimate(arrays: Arrays, features: SentencingFeatures, lengths: np.ndarray, cases: np.ndarray) -> np.ndarray:
     """Fills in `arrays`. Each forest leaves some cases out, and the result is its estimate for those."""
     for is_given in (0, 1):
         rows = _is_given(features) == is_given
@@ -231,7 +232,7 @@ def _fit_linear(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 # The distribution over terms.
 
 
-def _penalties(estimate: np.ndarray, features: Features, is_named: np.ndarray) -> np.ndarray:
+def _penalties(estimate: np.ndarray, features: SentencingFeatures, is_named: np.ndarray) -> np.ndarray:
     """[defendants, TERMS, penalties]: what makes a term less likely. Their weights are never negative."""
 
     def column(name: str) -> np.ndarray:
@@ -321,7 +322,7 @@ def _decide(chances: np.ndarray) -> np.ndarray:
     return np.argmax(chances * (_LENGTHS[nearest, None] == _LENGTHS) * is_open, axis=1)
 
 
-def _is_given(features: Features) -> np.ndarray:
+def _is_given(features: SentencingFeatures) -> np.ndarray:
     return features.values[:, COLUMNS["given"]].astype(np.int64)
 
 

@@ -7,21 +7,22 @@ import dataclasses
 import functools
 import math
 from collections.abc import Sequence
+from statistics import geometric_mean
 from typing import NamedTuple
 
 import numpy as np
 
-from hrn_jax.law.bands import LIFE_AS_MONTHS, guideline_months, place, scale_at_trial
-from hrn_jax.law.limits import distinct_charges
+from hrn_jax.law.bands import LIFE_AS_MONTHS, Grade, Scale, guideline_months, place, scale_at_trial
+from hrn_jax.law.limits import ANY_PENALTY, LONGEST_DETENTION, distinct_charges
 from hrn_jax.law.measures import FACTS, MEASURES
-from hrn_jax.law.quantities import Quantities
+from hrn_jax.law.quantities import Amounts, Quantities
 from hrn_jax.law.ranges import MITIGATING
 from hrn_jax.law.statute import Charge, all_charges
 
 OPINIONS = 2
 CHARGE_SLOTS = 512  # Slot 0 is for a charge that the law lacks.
 _MONTHS_ADDED = 3  # Before taking logarithms, so that no penalty is not infinitely far from a month.
-_UNKNOWN_CHARGE_MONTHS = 24
+_UNKNOWN_SCALE = Scale((Grade(ANY_PENALTY, start=24),))
 _FURTHER_CHARGES = 0.7  # The share of each lighter charge's term that a combined sentence keeps.
 
 # The usual change to a term: about the middle of what part 3 of the guidelines of 2021 allows.
@@ -41,19 +42,28 @@ ADJUSTMENTS = {
     "served_prison": 0.02,
     "principal": 0.02,
 }
+_CUES = frozenset({"prior_conviction", "served_prison", "principal"})
 _INCLUDES = {"自首": "坦白", "累犯": "prior_conviction"}
-_CASE_MEASURES = ("yuan", "grams", "profit", "people", "times", "deaths", "serious_injuries")
+# A fact's figures can be read in several ways, none always right. The measures that are given for each:
+_READINGS = {
+    "amounts": tuple(MEASURES),
+    "beside_name": ("yuan", "grams", "profit"),
+    "at_least": ("yuan", "grams"),
+    "in_case": ("yuan", "grams", "profit", "people", "times", "deaths", "serious_injuries"),
+}
+# Cases may show these and no amounts, so each group has its own weight.
+_HARMS = frozenset({"deaths", "serious_injuries", "light_injuries", "times", "people"})
 
 # 1 if a larger value never lightens a term, -1 if it never adds to it, and 0 if it is free.
 SIGNS = {
-    "usual": 0,  # The guidelines' term for the charges, were nothing known of the amounts.
-    "by_amount": 1,  # What the amounts add to that.
+    "usual": 0,  # The guidelines' term for the charges, were nothing known of the facts.
+    "by_amount": 1,  # What sums and weights add to that,
+    "by_harm": 1,  # and what injuries, repetition and aggravating facts do.
     **{name: 1 if change > 0 else -1 for name, change in ADJUSTMENTS.items()},
     **dict.fromkeys(("opinion", "opinion_beyond_law", "case_opinion", "case_opinion_beyond_law"), 0),
-    **dict.fromkeys(("guideline", "guideline_of_case", "adjusted", "floor", "unmitigated_floor", "ceiling"), 1),
-    **dict.fromkeys(MEASURES, 1),
-    **dict.fromkeys((f"{measure}_in_case" for measure in _CASE_MEASURES), 1),
-    **dict.fromkeys(("yuan_at_least", "grams_at_least"), 1),
+    **dict.fromkeys((f"guideline_{reading}" for reading in _READINGS), 1),
+    **dict.fromkeys(("adjusted", "floor", "unmitigated_floor", "ceiling"), 1),
+    **{f"{measure}_{reading}": 1 for reading, measures in _READINGS.items() for measure in measures},
     **dict.fromkeys(("charges", "article", "heaviest_penalty", "year", "given", "has_amount"), 0),
     **dict.fromkeys(("defendants", "rank", "mentions", "share_of_mentions", "counts", "share_of_counts"), 0),
     **dict.fromkeys(FACTS, 0),
@@ -74,31 +84,21 @@ class Accused:
     given: frozenset[str] = frozenset()  # The label kinds that came from the user.
 
 
-class Features(NamedTuple):
+class SentencingFeatures(NamedTuple):
     """Of some defendants."""
 
     values: np.ndarray  # [defendants, SIGNS]
-    charges: np.ndarray  # [defendants]: the slot of the charge with the heaviest usual term.
+    charges: np.ndarray  # [defendants]: the slot of the charge that comes first by `_gravest_first`.
 
-    def take(self, rows: Sequence[int] | np.ndarray) -> "Features":
-        return Features(self.values[rows], self.charges[rows])
-
-
-class _Assessment(NamedTuple):
-    """One charge's terms in months."""
-
-    usual: float
-    guideline: float
-    guideline_of_case: float
-    floor: float
-    ceiling: float
+    def take(self, rows: Sequence[int] | np.ndarray) -> "SentencingFeatures":
+        return SentencingFeatures(self.values[rows], self.charges[rows])
 
 
 def log_months(months: float | None) -> float:
     return math.log((LIFE_AS_MONTHS if months is None else months) + _MONTHS_ADDED)
 
 
-def features_of(rows: Sequence[Accused]) -> Features:
+def features_of(rows: Sequence[Accused]) -> SentencingFeatures:
     described = [_describe(row) for row in rows]
     values = np.array([[own.get(name, 0) for name in SIGNS] for own, _ in described], np.float32)
     values = values.reshape(len(rows), len(SIGNS))
@@ -106,67 +106,82 @@ def features_of(rows: Sequence[Accused]) -> Features:
     for name in ("opinion", "opinion_beyond_law"):
         means = np.bincount(cases, values[:, COLUMNS[name]]) / np.bincount(cases)
         values[:, COLUMNS[f"case_{name}"]] = means[cases]
-    return Features(values, np.array([slot for _, slot in described], np.int32))
+    return SentencingFeatures(values, np.array([slot for _, slot in described], np.int32))
 
 
 def _describe(row: Accused) -> tuple[dict[str, float], int]:
-    quantities = row.quantities
-    charges = sorted(distinct_charges(row.charges).values(), key=_usual_order) or [None]
-    assessed = [_assess(charge, quantities.of_charge(charge, charges) if charge else quantities) for charge in charges]
-    usual, guideline, of_case, _, ceiling = (log_months(_combined(months)) for months in zip(*assessed, strict=True))
-    floor = max(one.floor for one in assessed)
-    holds = {*row.circumstances, *quantities.amends, *(row.cues & ADJUSTMENTS.keys() - {"minor"})}
-    holds |= {_INCLUDES[name] for name in holds & _INCLUDES.keys()} | ({"minor"} if quantities.is_minor else set())
-    first = charges[0]
+    charges = sorted(distinct_charges(row.charges).values(), key=_gravest_first) or [None]
+    gravest, holds = charges[0], _what_holds(row)
+    by_law = _by_law(charges, row.quantities)
+    adjustment = sum(math.log1p(change) for name, change in ADJUSTMENTS.items() if name in holds)
     values = {
-        "usual": usual,
-        "by_amount": guideline - usual,
-        **dict.fromkeys(holds, 1.0),
+        **by_law,
+        **dict.fromkeys(holds | row.quantities.facts, 1.0),
         "opinion": row.opinion[0],
         "opinion_beyond_law": row.opinion[1],
-        "guideline": guideline,
-        "guideline_of_case": of_case,
-        "adjusted": guideline + sum(math.log1p(change) for name, change in ADJUSTMENTS.items() if name in holds),
-        "floor": floor,
-        "unmitigated_floor": 0 if holds & {*MITIGATING, "minor"} else floor,
-        "ceiling": ceiling,
+        "adjusted": (by_law["guideline_beside_name"] + by_law["guideline_at_least"]) / 2 + adjustment,
+        "unmitigated_floor": 0 if holds & {*MITIGATING, "minor"} else by_law["floor"],
         "charges": len(charges),
-        "article": int(first.articles[0].partition("之")[0]) if first else 0,
-        "heaviest_penalty": first.bands[-1].max_months if first else 0,
+        "article": int(gravest.articles[0].partition("之")[0]) if gravest else 0,
+        "heaviest_penalty": gravest.bands[-1].max_months if gravest else 0,
         "given": "charges" in row.given,
-        **_amounts(quantities),
-        **_part_played(quantities),
-        **dict.fromkeys(quantities.facts, 1.0),
+        **_part_played(row.quantities),
     }
-    return values, _slots()[first.name] if first else 0
+    for reading, amounts in _readings(row.quantities).items():
+        values |= {f"{measure}_{reading}": math.log1p(amounts.get(measure, 0)) for measure in _READINGS[reading]}
+    return values, _slots()[gravest.name] if gravest else 0
 
 
-def _assess(charge: Charge | None, quantities: Quantities) -> _Assessment:
-    if charge is None:
-        return _Assessment(*[_UNKNOWN_CHARGE_MONTHS] * 3, 0, LIFE_AS_MONTHS)
-    scale = scale_at_trial(charge, quantities.years)
+def _what_holds(row: Accused) -> set[str]:
+    """Of `ADJUSTMENTS`. The cue for a minor may be about a victim, so that is read from the quantities."""
+    holds = {*row.circumstances, *row.quantities.amends, *(row.cues & _CUES)}
+    holds |= {_INCLUDES[name] for name in holds & _INCLUDES.keys()}
+    return holds | {"minor"} if row.quantities.is_minor else holds
+
+
+def _by_law(charges: Sequence[Charge | None], quantities: Quantities) -> dict[str, float]:
+    """What the law and the guidelines make of all the charges: log months, but the floor and the ceiling in months."""
+    each = [_months(charge, quantities.of_charge(charge, charges) if charge else quantities) for charge in charges]
+    combined = {name: _combined([one[name] for one in each]) for name in each[0]}
+    values = {name: log_months(months) for name, months in combined.items()}
+    return values | {
+        "by_amount": values["by_amount"] - values["usual"],
+        "by_harm": values["by_harm"] - values["usual"],
+        "floor": max(one["floor"] for one in each),
+        "ceiling": sum(one["ceiling"] for one in each),
+    }
+
+
+def _months(charge: Charge | None, quantities: Quantities) -> dict[str, float]:
+    scale = scale_at_trial(charge, quantities.years) if charge else _UNKNOWN_SCALE
     lowest, highest, _ = place(scale, quantities)
-    heaviest = scale.grades[highest].band
-    return _Assessment(
-        usual=scale.grades[scale.usual].start,
-        guideline=guideline_months(scale, quantities.amounts, quantities.facts),
-        guideline_of_case=guideline_months(scale, quantities.in_case, quantities.facts_in_case),
-        floor=max(grade.band.min_months for grade in scale.grades[: lowest + 1]),
-        ceiling=LIFE_AS_MONTHS if heaviest.kinds & {"life", "death"} else heaviest.max_months,
-    )
+    heaviest, readings = scale.grades[highest].band, _readings(quantities)
+    amounts = [
+        {measure: value for measure, value in readings[name].items() if measure not in _HARMS}
+        for name in ("beside_name", "at_least")
+    ]
+    harms = {measure: value for measure, value in readings["beside_name"].items() if measure in _HARMS}
+    return {
+        "usual": guideline_months(scale, {}, set()),
+        "by_amount": geometric_mean(guideline_months(scale, own, set()) for own in amounts),
+        "by_harm": guideline_months(scale, harms, quantities.facts),
+        **{f"guideline_{name}": guideline_months(scale, own, quantities.facts) for name, own in readings.items()},
+        "floor": max(grade.band.min_months for grade in scale.grades[: lowest + 1]),
+        "ceiling": LIFE_AS_MONTHS if heaviest.kinds & {"life", "death"} else heaviest.max_months or LONGEST_DETENTION,
+    }
+
+
+def _readings(quantities: Quantities) -> dict[str, Amounts]:
+    return {
+        "amounts": quantities.amounts,
+        "beside_name": quantities.beside_name,
+        "at_least": quantities.amounts | quantities.at_least,
+        "in_case": quantities.in_case,
+    }
 
 
 def _combined(months: Sequence[float]) -> float:
     return max(months) + _FURTHER_CHARGES * (sum(months) - max(months))
-
-
-def _amounts(quantities: Quantities) -> dict[str, float]:
-    amounts = {
-        **quantities.amounts,
-        **{f"{measure}_in_case": value for measure, value in quantities.in_case.items()},
-        **{f"{measure}_at_least": value for measure, value in quantities.at_least.items()},
-    }
-    return {name: math.log1p(value) for name, value in amounts.items()}
 
 
 def _part_played(quantities: Quantities) -> dict[str, float]:
@@ -183,8 +198,8 @@ def _part_played(quantities: Quantities) -> dict[str, float]:
     }
 
 
-def _usual_order(charge: Charge | None) -> tuple[float, float, str]:
-    """The gravest charge first, whatever the amounts."""
+def _gravest_first(charge: Charge | None) -> tuple[float, float, str]:
+    """By the article alone, so that an amount cannot change the order."""
     if charge is None:
         return 0, 0, ""
     return -charge.bands[0].min_months, -charge.bands[-1].max_months, charge.name
