@@ -19,7 +19,7 @@ _LEAST_PROBABILITY = 1e-30
 
 class _ScoredDefendant(NamedTuple):
     case: int  # An index into the cases.
-    index: int  # An index into that case's defendants.
+    defendant: int  # An index into that case's defendants.
     log_probs: Arrays  # By label kind, over its sets.
     months: float | None  # The estimated length of the term.
     given_charges: int  # An index into the sets of charges, or -1.
@@ -55,8 +55,8 @@ class LinearModel:
         defendants = [[DefendantPrediction(name, no_judgment=NEVER_NAMED) for name in case.names] for case in cases]
         for scored in self._score(cases, given):
             choices = [self._choose(kind, scored) for kind in self._candidates]
-            defendants[scored.case][scored.index] = defendant_prediction(
-                cases[scored.case].names[scored.index], choices
+            defendants[scored.case][scored.defendant] = defendant_prediction(
+                cases[scored.case].names[scored.defendant], choices
             )
         finder = self._relationships
         return [
@@ -72,7 +72,7 @@ class LinearModel:
             known = np.flatnonzero(self._scorer.params[f"{kind}.counts"])
             answers[kind] = [sets[index][0] if kind == "term" else tuple(sorted(sets[index])) for index in known]
             log_probs[kind] = np.array([one.log_probs[kind][known] for one in scored]).reshape(-1, len(known))
-        return AnswerScores([(one.case, cases[one.case].names[one.index]) for one in scored], answers, log_probs)
+        return AnswerScores([(one.case, cases[one.case].names[one.defendant]) for one in scored], answers, log_probs)
 
     def _score(self, cases: Sequence[Case], given: Collection[str]) -> list[_ScoredDefendant]:
         scorer = self._scorer
