@@ -96,6 +96,9 @@ class TermAnswer(NamedTuple):
     class_probabilities: np.ndarray  # [TERM_CLASSES], zero for the unlawful.
 
 
+Sentence = TermAnswer  # Until `quick` has moved to the new name.
+
+
 class Sentencer:
     """A fitted stage."""
 
