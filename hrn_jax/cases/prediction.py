@@ -44,11 +44,16 @@ class Alternative(NamedTuple):
 
 
 class Ceiling(NamedTuple):
-    """The heaviest terms that some charges allow. The default is the most that any charges do."""
+    """The heaviest terms that a defendant can get. The default is the most that any charges do."""
 
     months: int = 300
     life: bool = True
     death: bool = True
+
+    @property
+    def term_classes(self) -> range:
+        """Those that it reaches."""
+        return range(0 if self.life or self.death else Term("imprisonment", self.months).term_class, TERM_CLASSES)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -120,7 +125,7 @@ class DefendantPrediction:
     term_range: TermRange | None = None
     given: tuple[str, ...] = ()  # The label kinds that were taken from the input, and not predicted.
     statutory_range: StatutoryRange | None = None
-    ceiling: Ceiling = dataclasses.field(default=Ceiling(), compare=False)  # Of the charges.
+    ceiling: Ceiling = dataclasses.field(default=Ceiling(), compare=False)  # Of the statutory range.
     # If asked for: the passages that support each label kind's answer, and each label by itself, strongest first.
     evidence: Mapping[str, tuple[Span, ...]] = dataclasses.field(default_factory=dict)
     label_evidence: Mapping[str, tuple[Span, ...]] = dataclasses.field(default_factory=dict)
@@ -135,7 +140,7 @@ class DefendantPrediction:
         return len(set(outcomes)) == 1 if len(outcomes) > 1 else None
 
     def class_in_words(self, term_class: int) -> str:
-        """Such as "121 to 180 months": as much of the class as the charges allow."""
+        """Such as "121 to 180 months": as much of the class as the statutory range allows."""
         return TermRange(term_class, term_class, coverage=1, ceiling=self.ceiling).text
 
     def to_json(self) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Holds any model's answers to what is already known: the labels that the user gave, and the terms that the law allows.
 
-Labels and terms are settled on a raw prediction, before it is calibrated.
+Both are applied to a raw prediction, before it is calibrated.
 """
 
 import dataclasses
@@ -19,7 +19,7 @@ from hrn_jax.cases.prediction import (
 )
 from hrn_jax.cases.terms import Term
 from hrn_jax.law.limits import Limits, limits_of
-from hrn_jax.law.quantities import read_quantities
+from hrn_jax.law.quantities import Quantities, read_quantities
 from hrn_jax.law.ranges import statutory_range
 from hrn_jax.law.statute import find_charge
 
@@ -65,9 +65,10 @@ def _articles_of(charges: Sequence[str], own: Judgment) -> tuple[str, ...] | Non
     return tuple(sorted({charge.articles[0] for charge in found}, key=article_order))
 
 
-def with_lawful_terms(raw: Prediction) -> Prediction:
-    """Takes away every term that a defendant's charges do not allow: the answer, its runners-up and each chain's."""
-    return dataclasses.replace(raw, defendants=tuple(map(_with_lawful_terms, raw.defendants)))
+def made_lawful(case: Case, raw: Prediction) -> Prediction:
+    """Takes away every term that a defendant's charges do not allow, and adds their statutory range."""
+    pairs = zip(map(_with_lawful_terms, raw.defendants), read_quantities(case), strict=True)
+    return dataclasses.replace(raw, defendants=tuple(_with_statutory_range(*pair) for pair in pairs))
 
 
 def _with_lawful_terms(raw: DefendantPrediction) -> DefendantPrediction:
@@ -132,21 +133,14 @@ def _lawful_chain(chain: Judgment, final: Limits) -> Judgment:
     return dataclasses.replace(chain, term=term if final.allows(term) else None)
 
 
-def with_statutory_ranges(case: Case, finished: Prediction) -> Prediction:
-    """Adds each defendant's statutory range, and ends their term range at the ceiling of their charges."""
-    defendants = []
-    for defendant, quantities in zip(finished.defendants, read_quantities(case), strict=True):
-        judgment, changes = defendant.judgment, dict[str, Any]()
-        limits = limits_of(judgment.charges or ())
-        if judgment.charges:
-            circumstances = judgment.circumstances or ()
-            changes["statutory_range"] = statutory_range(judgment.charges, circumstances, quantities, judgment.term)
-        if term_range := defendant.term_range:
-            heaviest = max(term_range.heaviest_class, min(limits.term_classes))
-            changes["term_range"] = dataclasses.replace(term_range, heaviest_class=heaviest, ceiling=_ceiling(limits))
-        defendants.append(dataclasses.replace(defendant, ceiling=_ceiling(limits), **changes))
-    return dataclasses.replace(finished, defendants=tuple(defendants))
-
-
-def _ceiling(limits: Limits) -> Ceiling:
-    return Ceiling(max(limits.longest.values(), default=0), "life" in limits.kinds, "death" in limits.kinds)
+def _with_statutory_range(raw: DefendantPrediction, quantities: Quantities) -> DefendantPrediction:
+    """The statutory range always reaches the predicted term. The term's runners-up end where it does."""
+    judgment = raw.judgment
+    if not judgment.charges:
+        return raw
+    law = statutory_range(judgment.charges, judgment.circumstances or (), quantities, judgment.term)
+    ceiling, alternatives = Ceiling(law.max_months, law.life, law.death), dict(raw.alternatives)
+    if "term" in alternatives:
+        first, *others = alternatives["term"]
+        alternatives["term"] = first, *(one for one in others if one.answer in ceiling.term_classes)
+    return dataclasses.replace(raw, statutory_range=law, ceiling=ceiling, alternatives=alternatives)

@@ -15,7 +15,7 @@ from hrn_jax.console import log
 from hrn_jax.formats.readers import as_case
 from hrn_jax.hardware import cluster
 from hrn_jax.hardware.sharding import make_mesh, replicate_locally
-from hrn_jax.inference.constraints import with_given_labels, with_lawful_terms, with_statutory_ranges
+from hrn_jax.inference.constraints import made_lawful, with_given_labels
 from hrn_jax.inference.criminal_facts import why_not_criminal
 from hrn_jax.inference.evidence import FIRST_ROUND, with_evidence
 from hrn_jax.inference.familiarity import Familiarity
@@ -111,13 +111,17 @@ class Predictor:
         retry_without_cudnn(lambda: self.model.warm_up(), before_retry=self._bind)
 
     def predict_raw(self, cases: Sequence[Case]) -> list[Prediction]:
-        """The model's own answers and probabilities, which a calibration is fitted on."""
+        """The model's own answers and probabilities."""
 
         def answer(share: Sequence[Case]) -> list[Prediction]:
             normalized = list(map(self._normalize, share))
             return list(map(_in_users_text, share, normalized, self._ask_model([one.case for one in normalized])))
 
         return _shared_among_processes(answer, cases)
+
+    def lawful(self, case: Case, raw: Prediction) -> Prediction:
+        """An answer of `predict_raw` within the law, as users get it. A calibration is fitted on these."""
+        return made_lawful(self._normalize(case).case, raw)
 
     def finish_for_scoring(self, case: Case, raw: Prediction) -> Prediction:
         """From an answer of `predict_raw`, that of `predict_for_scoring`."""
@@ -173,10 +177,7 @@ class Predictor:
 
     def _finish(self, case: Case, raw: Prediction, *, lawful: bool) -> Prediction:
         """Calibrates, and lowers the probabilities if the case is unlike the training cases."""
-        if lawful:
-            prediction = with_statutory_ranges(case, finished(with_lawful_terms(raw), self.calibration))
-        else:
-            prediction = finished(raw, self.calibration)
+        prediction = finished(made_lawful(case, raw) if lawful else raw, self.calibration)
         return self.familiarity.apply(case, prediction) if self.familiarity else prediction
 
 

@@ -16,7 +16,6 @@ from hrn_jax.files import Path, PathLike, cache_dir, fingerprint, resolve_path, 
 from hrn_jax.formats.readers import read_cases
 from hrn_jax.hardware import cluster
 from hrn_jax.hardware.devices import use_compilation_cache
-from hrn_jax.inference.constraints import with_lawful_terms
 from hrn_jax.inference.familiarity import Familiarity
 from hrn_jax.inference.predictor import Predictor, in_chunks
 from hrn_jax.models.families import load_spec, parts_of, with_decision
@@ -120,7 +119,7 @@ def _calibration_on(path: Path, model: SavedModel, precision: str) -> Calibratio
     log.info(f"Calibrating confidence for this way of deciding, on the {len(cases):,} validation cases.")
     predictor = model.predictor(precision)
     raw = (prediction for chunk in in_chunks(cases) for prediction in predictor.predict_raw(chunk))
-    lawful = map(with_lawful_terms, counting(raw, "Calibrating", len(cases)))
+    lawful = map(predictor.lawful, cases, counting(raw, "Calibrating", len(cases)))
     calibration = fit_calibration(cases, lawful, multiljp=model.spec.dataset == "multiljp")
     if calibration and cluster.is_main_process():
         write_json(cached, calibration.to_json())

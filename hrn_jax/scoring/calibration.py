@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from hrn_jax.cases.case import OUTCOME_KINDS, Case
-from hrn_jax.cases.prediction import Alternative, DefendantPrediction, Prediction, TermRange
+from hrn_jax.cases.prediction import Alternative, Ceiling, DefendantPrediction, Prediction, TermRange
 from hrn_jax.cases.terms import TERM_CLASSES
 from hrn_jax.scoring.matching import Matching, match
 
@@ -125,7 +125,7 @@ def _calibrated(raw: DefendantPrediction, calibration: Calibration) -> Defendant
         confidence=confidence,
         confidences=confidences,
         alternatives=alternatives,
-        term_range=term_range(terms, tail) if terms and tail is not None else None,
+        term_range=term_range(terms, tail, raw.ceiling) if terms and tail is not None else None,
     )
 
 
@@ -145,7 +145,7 @@ def _trimmed(defendant: DefendantPrediction) -> DefendantPrediction:
 
 def _fit_term_tail(matching: Matching) -> float:
     scored = [
-        (pair.prediction.alternatives["term"], term.term_class)
+        (pair.prediction.alternatives["term"], term.term_class, pair.prediction.ceiling)
         for pair in matching.pairs
         if pair.prediction and "term" in pair.prediction.alternatives and (term := pair.defendant.judgment.term)
     ]
@@ -179,11 +179,15 @@ def _log_odds(probability: float) -> float:
 
 
 class _RangesByWidth:
-    """For each width, the likeliest run that contains the answer, and the probability that it leaves outside."""
+    """For each width, the likeliest run that contains the answer, and the probability that it leaves outside.
 
-    def __init__(self, alternatives: Sequence[Alternative]) -> None:
+    A run is cut off at the ceiling.
+    """
+
+    def __init__(self, alternatives: Sequence[Alternative], ceiling: Ceiling) -> None:
         classes, given = map(list, zip(*alternatives, strict=True))
         answer = classes[0]
+        heaviest = min(ceiling.term_classes[0], answer)
         probabilities = _UNSEEN / (1 + abs(_CLASSES - answer))
         probabilities[classes] += given
         probabilities /= probabilities.sum()
@@ -194,7 +198,7 @@ class _RangesByWidth:
         for width in range(1, TERM_CLASSES + 1):
             starts = range(max(answer - width + 1, 0), min(answer, TERM_CLASSES - width) + 1)
             outside, start = min((float(before[start] + after[start + width]), start) for start in starts)
-            self._runs.append((outside, range(start, start + width)))
+            self._runs.append((outside, range(max(start, heaviest), start + width)))
 
     @property
     def tails(self) -> list[float]:
@@ -204,15 +208,17 @@ class _RangesByWidth:
         return next(run for outside, run in self._runs if outside <= tail)
 
 
-def term_range(alternatives: Sequence[Alternative], tail: float) -> TermRange:
+def term_range(alternatives: Sequence[Alternative], tail: float, ceiling: Ceiling) -> TermRange:
     """The narrowest run that contains the first alternative and leaves at most `tail` of the probability outside."""
-    run = _RangesByWidth(alternatives).narrowest(tail)
-    return TermRange(lightest_class=run[-1], heaviest_class=run[0], coverage=COVERAGE)
+    run = _RangesByWidth(alternatives, ceiling).narrowest(tail)
+    return TermRange(lightest_class=run[-1], heaviest_class=run[0], coverage=COVERAGE, ceiling=ceiling)
 
 
-def fit_tail(distributions: Sequence[Sequence[Alternative]], true_classes: Sequence[int]) -> float:
+def fit_tail(
+    distributions: Sequence[Sequence[Alternative]], true_classes: Sequence[int], ceilings: Sequence[Ceiling]
+) -> float:
     """The `tail` at which ranges just hold `COVERAGE` of the true classes. This is split conformal prediction."""
-    candidates = [_RangesByWidth(alternatives) for alternatives in distributions]
+    candidates = list(map(_RangesByWidth, distributions, ceilings))
     needed = min(math.ceil((len(true_classes) + 1) * COVERAGE), len(true_classes))  # One more, for the case to come.
 
     def is_enough(tail: float) -> bool:
@@ -220,7 +226,8 @@ def fit_tail(distributions: Sequence[Sequence[Alternative]], true_classes: Seque
         return held >= needed
 
     tails = sorted({tail for runs in candidates for tail in runs.tails}, reverse=True)
-    return tails[bisect.bisect_left(tails, True, key=is_enough)]
+    # The last is the widest, which is all that can be done if too many true terms lie above their ceilings.
+    return tails[bisect.bisect_left(tails, True, hi=len(tails) - 1, key=is_enough)]
 
 
 def outcome_trials(matching: Matching) -> list[Trial]:

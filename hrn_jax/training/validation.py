@@ -10,7 +10,6 @@ from hrn_jax.console import log
 from hrn_jax.files import write_json
 from hrn_jax.formats.prediction_files import write_predictions
 from hrn_jax.hardware import cluster
-from hrn_jax.inference.constraints import with_lawful_terms
 from hrn_jax.inference.predictor import Predictor, in_chunks
 from hrn_jax.inference.saved_model import SavedModel
 from hrn_jax.models.seam import Params
@@ -50,11 +49,11 @@ class Validator:
         cases, multiljp = list(self.plan.splits.valid.as_written()), self.plan.splits.is_multiljp
         predictor = Predictor(self.plan.spec, weights | frozen, self.plan.config.model.precision)
         raw = self._predict(predictor, cases, "valid")
-        lawful = list(map(with_lawful_terms, raw))
+        lawful = list(map(predictor.lawful, cases, raw))
         scores = evaluate(cases, raw if predictor.is_scored_as_published else lawful, multiljp=multiljp)
         self._scores[step] = score = selection_score(scores)
         if is_best := score > self._best_score:
-            calibration = fit_calibration(cases, lawful, multiljp=multiljp)  # On the answers that users get.
+            calibration = fit_calibration(cases, lawful, multiljp=multiljp)
             before_saving()
             with CheckpointWriter(self.workdir.best, keep=1, protected=self._unreadable) as writer:
                 writer.save(

@@ -88,6 +88,11 @@ def test_a_lawful_answer_is_kept_and_gets_its_statutory_range():
     assert "264" in line["statutory_range"]["basis"]
 
 
+def test_runners_up_and_the_term_range_end_where_the_statutory_range_does():
+    one = judged(answer_with(("盗窃罪",), Term("imprisonment", 40), {4: 0.5, 1: 0.3, 3: 0.2}), AS_IT_IS)
+    assert ([other.answer for other in one.alternatives["term"]], one.term_range.text) == ([4, 3], "37 to 120 months")
+
+
 @pytest.mark.parametrize(("family", "unlawful"), [("linear", 1), ("quick", 0)])
 def test_the_papers_models_are_scored_as_published_and_quick_as_users_get_it(family, unlawful):
     cases = [as_case((FACT, [{"name": "王某", "charges": ["寻衅滋事罪"], "term": "有期徒刑十年"}]), 0)]

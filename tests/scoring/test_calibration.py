@@ -7,7 +7,7 @@ from scipy.special import expit
 from sklearn.calibration import calibration_curve
 
 from hrn_jax.cases.case import Judgment
-from hrn_jax.cases.prediction import Alternative, DefendantPrediction, Prediction, TermRange
+from hrn_jax.cases.prediction import Alternative, Ceiling, DefendantPrediction, Prediction, TermRange
 from hrn_jax.cases.terms import Term
 from hrn_jax.scoring.calibration import Calibration, finished, fit_calibration, fit_tail, term_range
 from hrn_jax.scoring.evaluation import evaluate
@@ -135,9 +135,19 @@ def test_a_range_is_the_narrowest_run_that_is_likely_enough():
             for end in range(answer + 1, 12)
         ]
         width, _, start = min(run for run in runs if -run[1] >= 1 - tail)
-        assert term_range(weighed, tail) == TermRange(start + width - 1, start, 0.8)
+        assert term_range(weighed, tail, Ceiling()) == TermRange(start + width - 1, start, 0.8)
 
 
 def test_a_range_grows_past_the_classes_that_a_model_can_give():
     certain = [Alternative(5, 1.0)]
-    assert term_range(certain, fit_tail([certain] * 30, [4, 5, 6] * 10)) == TermRange(6, 4, 0.8)
+    assert term_range(certain, fit_tail([certain] * 30, [4, 5, 6] * 10, [Ceiling()] * 30), Ceiling()) == TermRange(
+        6, 4, 0.8
+    )
+
+
+def test_a_range_stops_at_the_ceiling_and_makes_up_for_it_below():
+    certain, three_years = [Alternative(5, 1.0)], Ceiling(36, False, False)
+    tail = fit_tail([certain] * 100, [4] * 10 + [5] * 60 + [6] * 10 + [7] * 15 + [8] * 5, [three_years] * 100)
+    assert term_range(certain, tail, three_years) == TermRange(7, 5, 0.8)
+    hopeless = fit_tail([certain] * 30, [4] * 30, [three_years] * 30)
+    assert term_range(certain, hopeless, three_years) == TermRange(10, 5, 0.8)
