@@ -21,10 +21,11 @@ def main() -> None:
     parser.add_argument("models", nargs="+", help="work directories or exports")
     parser.add_argument("--cases", type=int, default=200)
     parser.add_argument("--seed", default="test", help="of the cases; the default gives the test split")
+    parser.add_argument("--decision", choices=["greedy", "probability"], help="for HRN")
     flags = parser.parse_args()
     cases = list(synthetic_cases(flags.cases, flags.seed))
     for path in flags.models:
-        model = hrn_jax.load(path)
+        model = hrn_jax.load(path, decision=flags.decision)
         list(model.predict_many(cases))  # It compiles what these cases need.
         start = time.process_time()
         list(model.predict_many(cases))

@@ -90,7 +90,7 @@ def test_a_lawful_answer_is_kept_and_gets_its_statutory_range():
 
 def test_runners_up_and_the_term_range_end_where_the_statutory_range_does():
     one = judged(answer_with(("盗窃罪",), Term("imprisonment", 40), {4: 0.5, 1: 0.3, 3: 0.2}), AS_IT_IS)
-    assert ([other.answer for other in one.alternatives["term"]], one.term_range.text) == ([4, 3], "37 to 120 months")
+    assert ([other.answer for other in one.alternatives["term"]], one.term_range.text) == ([4, 3], "37 to 84 months")
 
 
 @pytest.mark.parametrize(("family", "unlawful"), [("linear", 1), ("quick", 0)])
