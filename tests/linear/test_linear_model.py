@@ -13,7 +13,7 @@ from hrn_jax.datasets.corpus import corpus_from_file
 from hrn_jax.datasets.synthetic import synthetic_cases
 from hrn_jax.errors import UserError
 from hrn_jax.formats.serial import write_cases
-from hrn_jax.models.linear import fitting
+from hrn_jax.models.linear import fitting, ridge
 from hrn_jax.models.linear.config import LinearConfig
 from hrn_jax.models.linear.model import LinearModel
 from hrn_jax.scoring.evaluation import evaluate
@@ -57,8 +57,8 @@ def test_it_learns_every_kind(model):
     assert min(found.values()) > 0.9
 
 
-def test_several_blocks_learn_too(tmp_path, monkeypatch):
-    monkeypatch.setattr(fitting, "BLOCK_DEFENDANTS", 200)
+def test_a_corpus_too_large_to_factor_is_learned_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(ridge, "MOST_HELD_OUT", 200)
     assert accuracies(fitted(tmp_path, TRAIN), VALID)["charges"] > 0.9
 
 
@@ -123,6 +123,14 @@ def test_labels_may_be_missing(tmp_path, labels, share):
     cases = [relabelled(case, **labels) for case in TRAIN[:share]] + TRAIN[share:40]
     found = accuracies(fitted(tmp_path, cases), TRAIN[:40])
     assert max(found.get("charges", 0), found.get("articles", 0)) > 0.9
+
+
+def test_a_charge_that_was_never_seen_with_an_article_gets_the_laws(tmp_path):
+    unlabelled = [relabelled(case, articles=None, charges=("受贿罪",)) for case in TRAIN[10:40]]
+    answers = [
+        one.judgment for case in predict(fitted(tmp_path, TRAIN[:10] + unlabelled), VALID) for one in case.defendants
+    ]
+    assert {one.articles for one in answers if one.charges == ("受贿罪",)} == {("385",)}
 
 
 def test_a_corpus_that_names_nobody_is_refused(tmp_path):

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import functools
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sized
 from typing import Any, Self
 
 import numpy as np
@@ -15,13 +15,14 @@ from hrn_jax.cases.labels import article_order
 from hrn_jax.cases.terms import TERM_CLASSES, Term
 from hrn_jax.datasets.corpus import Corpus
 from hrn_jax.models.linear.heads import DEFAULT_WEIGHTS
+from hrn_jax.models.linear.relationships import relationship_shapes
+from hrn_jax.models.linear.ridge import ridge_shapes
 from hrn_jax.models.linear.views import STATISTICS, VIEWS
 
 Arrays = dict[str, np.ndarray]
 LabelSet = tuple[Any, ...]  # For a term, its class alone.
 
 _MOST_NGRAMS, _NGRAMS_PER_CASE = 2**16, 256  # A small corpus shares few n-grams, and so gets small arrays.
-_MOST_WEIGHTS = 2**22  # With hundreds of labels, most weights are near zero, so only the largest are kept.
 _LIFE_IN_MONTHS, _MONTHS_OFFSET = 300, 3
 _ORDER: dict[str, Any] = {"circumstances": CIRCUMSTANCES.index, "articles": article_order}
 
@@ -51,7 +52,7 @@ class LinearConfig:
             sets["term"] = tuple((term_class,) for term_class in range(TERM_CLASSES))
         counts = collections.Counter(one.term for one in judgments.elements())
         by_length = {term.months: term for term in sorted(corpus.labels.terms, key=counts.__getitem__)}
-        ngrams = min(_MOST_NGRAMS, _NGRAMS_PER_CASE * len(corpus))
+        ngrams = vocabulary_size(corpus)
         terms, term_by_charges = tuple(by_length.values()), {"charges", "term"} <= set(kinds)
         return cls(kinds, sets, terms, ngrams, STATISTICS, redacted=True, term_by_charges=term_by_charges)
 
@@ -86,20 +87,12 @@ class LinearConfig:
             columns[kind] = slice(start, start := start + len(labels) + (kind == "term"))
         return columns
 
-    @property
-    def ridge_shape(self) -> tuple[int, int]:
-        return len(VIEWS) * self.ngrams, max(columns.stop for columns in self.outputs.values())
-
     def param_shapes(self) -> dict[str, tuple[tuple[int, ...], type]]:
         """The shape and the type of each array that `fit` gives."""
-        kept = min(math.prod(self.ridge_shape), _MOST_WEIGHTS)
         circumstances = len(self.labels.get("circumstances", ()))
         dense = {"circumstances": self.statistics, "term": self.statistics + 3 + 2 * circumstances}
-        integers = {"ngrams.buckets": (self.ngrams,), "ridge.rows": (kept,), "ridge.columns": (kept,)}
         floats: dict[str, tuple[int, ...]] = {
             "ngrams.idf": (self.ngrams,),
-            "ridge.values": (kept,),
-            "ridge.bias": self.ridge_shape[1:],
             "statistics.mean": (self.statistics,),
             "statistics.scale": (self.statistics,),
         }
@@ -112,12 +105,18 @@ class LinearConfig:
             floats["articles.given_charges"] = (len(self.sets["charges"]), len(self.sets["articles"]))
         if self.term_by_charges:
             floats["term.given_charges"] = (len(self.sets["charges"]), TERM_CLASSES)
+        shapes: dict[str, tuple[tuple[int, ...], type]] = {name: (shape, np.float32) for name, shape in floats.items()}
+        shapes["ngrams.buckets"] = (self.ngrams,), np.int32
+        shapes |= ridge_shapes(len(VIEWS) * self.ngrams, max(columns.stop for columns in self.outputs.values()))
         if "relationships" in self.kinds:
-            integers["relationships.buckets"] = floats["relationships.idf"] = (self.ngrams,)
-            floats["relationships.weights"] = (self.ngrams + 1,)
-        types = ((integers, np.int32), (floats, np.float32))
+            shapes |= relationship_shapes(self.ngrams)
         # Checkpoints cannot hold an empty array, as of circumstances that no defendant has.
-        return {name: (shape, dtype) for shapes, dtype in types for name, shape in shapes.items() if all(shape)}
+        return {name: (shape, dtype) for name, (shape, dtype) in shapes.items() if all(shape)}
+
+
+def vocabulary_size(corpus: Sized) -> int:
+    """It goes by the number of cases, since the number of characters would depend on the names in them."""
+    return min(_MOST_NGRAMS, _NGRAMS_PER_CASE * len(corpus))
 
 
 def label_set(judgment: Judgment, kind: str) -> LabelSet | None:

@@ -42,9 +42,11 @@ class LinearModel:
             self._term_classes = np.array([term.term_class for term in terms])
             self._term_months = from_log_months(np.array([log_months(term) for term in terms]))
         if {"articles", "charges"} <= set(config.kinds):  # One decision, among the pairs that training saw.
-            self._pairs = np.nonzero(self._scorer.params["articles.given_charges"])
-            pairs = zip(*self._pairs, strict=True)
-            rows = tuple((config.sets["articles"][articles], config.sets["charges"][own]) for own, articles in pairs)
+            seen = self._scorer.params["articles.given_charges"] > 0
+            # A last, empty set of articles is for charges that were never seen with any. The law fills it in.
+            self._pairs = np.nonzero(np.column_stack([seen, ~seen.any(axis=1)]))
+            articles, charges = (*config.sets["articles"], ()), config.sets["charges"]
+            rows = tuple((articles[column], charges[row]) for row, column in zip(*self._pairs, strict=True))
             self._candidates["charges"] = Candidates(("articles", "charges"), rows, (1,) * len(rows))
             del self._candidates["articles"]
 
@@ -105,6 +107,8 @@ class LinearModel:
             if scored.given_charges >= 0:  # So that the articles are those of the given charges.
                 probabilities = np.eye(1, len(probabilities), scored.given_charges)[0]
             charges, articles = self._pairs
-            weights = np.exp(scored.log_probs["articles"], dtype=np.float64)[articles] + _LEAST_PROBABILITY
+            weights = (
+                np.append(np.exp(scored.log_probs["articles"], dtype=np.float64), 1)[articles] + _LEAST_PROBABILITY
+            )
             probabilities = weights * (probabilities / np.bincount(charges, weights))[charges]
         return candidates.choice(probabilities, candidates.best(probabilities))

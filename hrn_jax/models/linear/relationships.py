@@ -17,10 +17,19 @@ _MARGIN = 12  # Characters read after a pair. Half as many are read before it.
 _MOST_PAIRS, _LONGEST_TEXT = 50_000, 500
 
 
+def relationship_shapes(ngrams: int) -> dict[str, tuple[tuple[int, ...], type]]:
+    """The shape and the type of each array that `fit_relationships` gives."""
+    return {
+        "relationships.buckets": ((ngrams,), np.int32),
+        "relationships.idf": ((ngrams,), np.float32),
+        "relationships.weights": ((ngrams + 1,), np.float32),
+    }
+
+
 def fit_relationships(training: RedactedCases, ngrams: int) -> dict[str, np.ndarray]:
     from sklearn.linear_model import LogisticRegression  # Slow to import, and predicting does not need it.
 
-    texts, groups, holds = labelled_pairs(training)
+    texts, groups, holds = _labelled_pairs(training)
     buckets, idf = fit_vocabulary(texts, groups, ngrams)
     weights = np.append(np.zeros(ngrams), 1 if any(holds) else -1)  # The last is the bias.
     if len(set(holds)) == 2:
@@ -30,7 +39,7 @@ def fit_relationships(training: RedactedCases, ngrams: int) -> dict[str, np.ndar
     return {"relationships.buckets": buckets, "relationships.idf": idf, "relationships.weights": weights}
 
 
-def labelled_pairs(training: RedactedCases) -> tuple[list[str], list[int], list[bool]]:
+def _labelled_pairs(training: RedactedCases) -> tuple[list[str], list[int], list[bool]]:
     """For each ordered pair of defendants: its text, its case's group, and whether the first helped the second."""
     pairs = (
         (text, group, pair in case.relationships)

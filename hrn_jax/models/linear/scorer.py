@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
 from hrn_jax.cases.case import Case, Judgment
 from hrn_jax.models.linear import heads
 from hrn_jax.models.linear.config import Arrays, LinearConfig, from_log_months
 from hrn_jax.models.linear.heads import HeadInputs
+from hrn_jax.models.linear.ridge import Ridge, View
 from hrn_jax.models.linear.views import VIEWS, Views, views_of
 from hrn_jax.text.tfidf import Vectorizer
 
@@ -32,15 +33,9 @@ class Features:
         self.cases = np.repeat(np.arange(len(views)), [len(one.named) for one in views])
         self.defendants = np.array([index for one in views for index in one.named])
         self.statistics = np.concatenate([one.statistics[:, : config.statistics] for one in views])
-        self.tfidf = {view: vectorizer.transform([text for one in views for text in one.texts[view]]) for view in VIEWS}
-        # Each defendant's row in each view. A fact's features are stored once for all its defendants.
-        self.rows = {view: self.cases if view == "fact" else np.arange(len(self.cases)) for view in VIEWS}
-
-    def ridge_scores(self, weights: Mapping[str, Any], bias: np.ndarray) -> RidgeScores:
-        """`weights` are [n-grams, outputs] for each view, dense or sparse."""
-        products = {view: self.tfidf[view] @ weights[view] for view in VIEWS}
-        scores = sum(products[view][self.rows[view]] for view in VIEWS) + bias
-        return RidgeScores(self.cases, self.defendants, self.statistics, scores)
+        texts = {view: [text for one in views for text in one.texts[view]] for view in VIEWS}
+        # A fact's features are stored once for all its defendants.
+        self.views = [View.of(vectorizer, texts[view], self.cases if view == "fact" else None) for view in VIEWS]
 
 
 class HeadScorer:
@@ -103,9 +98,7 @@ class Scorer(HeadScorer):
 
     def __init__(self, config: LinearConfig, params: Mapping[str, Any]) -> None:
         super().__init__(config, {name: np.asarray(params[name]) for name in config.param_shapes()})
-        values, rows, columns = (self.params[f"ridge.{name}"] for name in ("values", "rows", "columns"))
-        weights, ngrams = sparse.csr_array((values, (rows, columns)), config.ridge_shape), config.ngrams
-        self._weights = {view: weights[index * ngrams : (index + 1) * ngrams] for index, view in enumerate(VIEWS)}
+        self._ridge = Ridge(self.params, len(VIEWS), config.ngrams)
         self._vectorizer = Vectorizer(self.params["ngrams.buckets"], self.params["ngrams.idf"])
 
     def ridge_scores(self, cases: Sequence[Case]) -> RidgeScores | None:
@@ -113,4 +106,5 @@ class Scorer(HeadScorer):
         views = list(map(views_of, cases))
         if not any(one.named for one in views):
             return None
-        return Features(views, self._vectorizer, self.config).ridge_scores(self._weights, self.params["ridge.bias"])
+        features = Features(views, self._vectorizer, self.config)
+        return RidgeScores(features.cases, features.defendants, features.statistics, self._ridge.scores(features.views))
