@@ -65,10 +65,7 @@ def _prepare(flags: argparse.Namespace, folder: str) -> tuple[str, float, str, s
     sample = workload.typical_sample(list(read_cases(source)), flags.sample or (4 if device == "cpu" else 48))
     write_cases(f"{folder}/sample.jsonl", sample)
     characters, defendants = [len(case.fact) for case in sample], sum(len(case.defendants) for case in sample)
-    print(
-        f"{len(sample)} cases, {defendants} defendants, {min(characters):,} to {max(characters):,} characters.",
-        flush=True,
-    )
+    print(f"The sample has {defendants} defendants, and facts of {characters} characters.", flush=True)
     return device, peak, f"{folder}/sample.jsonl", flags.model or random_model.random_model("google/mt5-small", source)
 
 

@@ -1,4 +1,4 @@
-"""Several processes on `jax.distributed`. With one process, nothing here talks to anyone."""
+"""Several processes on `jax.distributed`. Everything here also works in a single process, without a network."""
 
 import argparse
 import contextlib
@@ -81,7 +81,7 @@ def weakest_device() -> DeviceDescription:
 
 
 def vote(condition: bool) -> jax.Array | bool:
-    """Whether it holds in any process. Every process must call it, and waits only when it looks at the answer."""
+    """Whether `condition` is true in any process. All must call it, and each waits only when it reads the result."""
     if jax.process_count() == 1:
         return condition
     mesh, votes = make_mesh(jax.devices()), np.full(jax.local_device_count(), condition, np.int32)

@@ -1,16 +1,15 @@
 """Attention as T5 defines it, with no 1/√d, and the kernels that compute it for the encoder."""
 
 import functools
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hrn_jax.nn.tiled_attention import tiled_attention
-
 Kernel = Literal["plain", "tiled", "cudnn"]
 MASK_VALUE = -1e30  # Finite, so that a query with nothing to see gives no NaN.
+_TILE_WEIGHTS = 2**17  # Attention weights that a CPU computes at a time: 512 KiB, which stay in its cache.
 
 
 def attend(queries: Array, keys: Array, values: Array, bias: Array) -> Array:
@@ -33,7 +32,7 @@ def attend_to_source(queries: Array, keys: Array, values: Array, padding: Array)
 
 
 def hide_padding(lengths: Array, size: int) -> Array:
-    """[...] -> a bias [..., size]."""
+    """From lengths [...], a bias [..., size] that masks the positions past each length."""
     return jnp.where(jnp.arange(size) < lengths[..., None], 0.0, MASK_VALUE)
 
 
@@ -50,12 +49,6 @@ def _plain(queries: Array, keys: Array, values: Array, bias: Array | None, lengt
     return attend(queries, keys, values, padding if bias is None else bias + padding)
 
 
-def _tiled(queries: Array, keys: Array, values: Array, bias: Array | None, lengths: Array) -> Array:
-    padding = hide_padding(lengths, keys.shape[2])[:, None, :]
-    queries, keys, values = (x.swapaxes(0, 1) for x in (queries, keys, values))
-    return tiled_attention(queries, keys, values, bias, padding).swapaxes(0, 1)
-
-
 def _cudnn(queries: Array, keys: Array, values: Array, bias: Array | None, lengths: Array) -> Array:
     lengths = jnp.maximum(lengths, 1)  # A row with no keys is a known source of NaN.
     attended = jax.nn.dot_product_attention(
@@ -70,3 +63,71 @@ def _cudnn(queries: Array, keys: Array, values: Array, bias: Array | None, lengt
     )
     is_real = jnp.arange(queries.shape[2]) < lengths[:, None]
     return jnp.where(is_real[:, None, :, None], attended.swapaxes(1, 2), 0)
+
+
+def _tiled(queries: Array, keys: Array, values: Array, bias: Array | None, lengths: Array) -> Array:
+    """For a CPU: one head of a few paragraphs at a time, so that its weights stay in the cache.
+
+    As in FlashAttention, the backward pass recomputes the weights from each row's log-normalizer.
+    """
+    paragraphs, heads, length, size = queries.shape
+    most = max(1, _TILE_WEIGHTS // length**2)
+    per_tile = max(count for count in range(1, most + 1) if paragraphs % count == 0)
+    tiles = (x.swapaxes(0, 1).reshape(heads, -1, per_tile, length, size) for x in (queries, keys, values))
+    padding = hide_padding(lengths, length).reshape(-1, per_tile, 1, length)
+    return _attend_by_tile(*tiles, bias, padding).reshape(heads, paragraphs, length, size).swapaxes(0, 1)
+
+
+@jax.custom_vjp
+def _attend_by_tile(queries: Array, keys: Array, values: Array, bias: Array | None, padding: Array) -> Array:
+    """Queries, keys and values [N, tiles, paragraphs, M, H], and the padding's bias [tiles, paragraphs, 1, M]."""
+    return _tiled_forward(queries, keys, values, bias, padding)[0]
+
+
+def _logits(queries: Array, keys: Array, bias: Array | None, padding: Array) -> Array:
+    logits = jnp.matmul(queries, keys.mT, preferred_element_type=jnp.float32)
+    return logits + padding if bias is None else logits + bias + padding
+
+
+def _tiled_forward(
+    queries: Array, keys: Array, values: Array, bias: Array | None, padding: Array
+) -> tuple[Array, tuple]:
+    def one_head(head: tuple[Any, ...]) -> tuple[Array, Array]:
+        bias, *tiles = head
+
+        def one_tile(tile: tuple[Array, ...]) -> tuple[Array, Array]:
+            padding, queries, keys, values = tile
+            logits = _logits(queries, keys, bias, padding)
+            largest = logits.max(axis=-1, keepdims=True)
+            weights = jnp.exp(logits - largest)
+            total = weights.sum(axis=-1, keepdims=True)
+            return (weights.astype(values.dtype) @ values / total).astype(values.dtype), largest + jnp.log(total)
+
+        return jax.lax.map(one_tile, (padding, *tiles))
+
+    attended, normalizer = jax.lax.map(one_head, (bias, queries, keys, values))
+    return attended, (padding, bias, queries, keys, values, attended, normalizer)
+
+
+def _tiled_backward(saved: tuple, cotangent: Array) -> tuple[Array | None, ...]:
+    padding, *heads = saved
+
+    def one_head(head: tuple[Any, ...]) -> tuple[Array | None, tuple[Array, ...]]:
+        bias, *tiles = head
+
+        def one_tile(bias_grad: Array | None, tile: tuple[Array, ...]) -> tuple[Array | None, tuple[Array, ...]]:
+            padding, queries, keys, values, attended, normalizer, cotangent = tile
+            weights = jnp.exp(_logits(queries, keys, bias, padding) - normalizer).astype(values.dtype)
+            logits_grad = weights * (cotangent @ values.mT - (cotangent * attended).sum(axis=-1, keepdims=True))
+            if bias_grad is not None:
+                bias_grad = sum(logits_grad, start=bias_grad)  # One by one: XLA is slow to sum over a leading axis.
+            # The last two stay transposed, or XLA would transpose the far larger weights.
+            return bias_grad, (logits_grad @ keys, queries.mT @ logits_grad, cotangent.mT @ weights)
+
+        return jax.lax.scan(one_tile, None if bias is None else jnp.zeros_like(bias), (padding, *tiles))
+
+    bias_grad, (queries_grad, keys_grad, values_grad) = jax.lax.map(one_head, (*heads, cotangent))
+    return queries_grad, keys_grad.mT, values_grad.mT, bias_grad, None
+
+
+_attend_by_tile.defvjp(_tiled_forward, _tiled_backward)

@@ -1,4 +1,4 @@
-"""Checkpoints through Orbax: one folder for each step, which counts only once it is complete."""
+"""Checkpoints through Orbax: one folder for each step. A folder whose save did not finish is ignored."""
 
 import contextlib
 import os

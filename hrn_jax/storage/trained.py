@@ -28,13 +28,13 @@ class Trained(NamedTuple):
 
 
 def read_trained(folder: Path, shapes: Shapes) -> Trained:
-    """From a work directory: the best validated checkpoint, else the latest."""
+    """From an export or a work directory. The latter gives its best validated checkpoint, or else its latest."""
     is_export = (folder / WEIGHTS_FILE).exists() or (folder / NOTES_FILE).exists()
     return _read_export(folder, shapes) if is_export else _read_workdir(Workdir(folder), shapes)
 
 
 def without_frozen(tree: Mapping[str, Any]) -> dict[str, Any]:
-    """Of weights or their shapes, those that a checkpoint holds."""
+    """The weights, or their shapes, that training changes and checkpoints hold."""
     return {name: leaf for name, leaf in tree.items() if not name.startswith(FROZEN)}
 
 

@@ -42,7 +42,7 @@ class Trainer:
             self.step, (self.state, self.frozen) = 0, self._start()
         self.logs = Logs(workdir, self.learner, self.settings.log_every, self.step)
         self.validator = Validator(workdir, plan, self.stop, self.step)
-        self._unread: list[tuple[int, Update]] = []  # Steps whose losses are still on the device.
+        self._unread: list[tuple[int, Update]] = []  # Steps whose losses have not been fetched from the device.
 
     def run(self) -> None:
         """Raises Stopped if it is asked to stop."""
@@ -52,12 +52,11 @@ class Trainer:
             writer = stack.enter_context(
                 CheckpointWriter(self.workdir.checkpoints, keep=2, steps=steps, minutes=minutes)
             )
-            # The step before may have been saved and not validated, or be past the end of a run that was shortened.
+            # A resumed step may have been saved and not validated, or be past the end of a run that was shortened.
             if self.step >= self.learner.steps or (self.step and self.learner.validates_after(self.step)):
                 self._validate(writer)
-            self._train(
-                stack.enter_context(contextlib.closing(self.learner.updates(self.step, self.state))), writer, stack
-            )
+            updates = stack.enter_context(contextlib.closing(self.learner.updates(self.step, self.state)))
+            self._train(updates, writer, stack)
         with self.stop.listening():
             self._check_lock()
             self.validator.write_final_scores()
@@ -79,7 +78,7 @@ class Trainer:
             if self.step == first:  # Until now there was nothing to save, and a signal ended the run at once.
                 stack.enter_context(self.stop.listening())
             self._unread.append((self.step, update._replace(state={})))
-            self._read_losses(leaving=1)
+            self._read_losses(keep_latest=1)
             if self.step + 1 == self.profile.stop:
                 self._read_losses()
                 profiler.close()
@@ -107,8 +106,9 @@ class Trainer:
         if self.validator.is_out_of_patience:
             log.info(f"Stopping early: the last {self.settings.patience} validations brought no gain.")
 
-    def _read_losses(self, leaving: int = 0) -> None:
-        while len(self._unread) > leaving:
+    def _read_losses(self, keep_latest: int = 0) -> None:
+        """Fetching a step's losses waits for that step, so the loop leaves the latest step's unread."""
+        while len(self._unread) > keep_latest:
             step, update = self._unread.pop(0)
             update = update._replace(losses=jax.device_get(update.losses))
             _check_finite(update.losses, step)

@@ -31,8 +31,8 @@ def train(name: str, request: RequestedConfig, workdir: Workdir, *, unablated: C
     resuming.check_is_workdir(workdir)
     use_compilation_cache()
     with lock_workdir(workdir.path) if cluster.is_main_process() else contextlib.nullcontext() as lock:
-        cluster.barrier()  # A run that held the lease before has stopped writing.
-        earlier = resuming.earlier_run(workdir)
+        # The main process holds the lock, so no other run is writing. The others wait for what it finds.
+        earlier = cluster.gather(resuming.earlier_run(workdir) if cluster.is_main_process() else None)[0]
         plan = _plan(name, request, workdir, earlier)
         if not earlier and _removes_nothing(plan, unablated):
             kinds = ", ".join(plan.splits.train.labels.kinds)
