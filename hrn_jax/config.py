@@ -85,7 +85,7 @@ class ModelSettings:
     """Keep only this many of a pretrained BERT's first layers."""
     head: Literal["answers", "full"] = "answers"
     """Take the softmax over the pieces that answers can contain, or over the whole vocabulary."""
-    prior: Literal["quick", "linear"] = "linear"
+    prior: Literal["quick", "linear"] = "quick"
     """With a `chain.ngram_weight`: the model that HRN is ensembled with. It is fitted before the first step."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of matrix products in training and validation. Auto is bfloat16 on accelerators that have it."""

@@ -23,6 +23,7 @@ SIZES += ["train.micro_batch_tokens=2048"]  # One length to compile.
 WORDS = [*SIZES, "model.classifier.embedding_size=16", "model.classifier.hidden_size=32", "train.learning_rate=1e-2"]
 CHAIN = ["model.scratch.width=32", "chain.paragraphs=1", "chain.paragraph_tokens=64", "train.learning_rate=3e-3"]
 FAMILIES = {
+    "quick": [],
     "linear": [],
     **dict.fromkeys(
         ["topjudge", "mpbfn", "ladan", "neurjudge", "mamd"], (*WORDS, "train.embedding_learning_rate=3e-2")
