@@ -70,7 +70,7 @@ def _prepare(flags: argparse.Namespace, folder: str) -> tuple[str, float, str, s
 
 
 def _measure(system: str, mode: str, sample: str, model: str, passes: int, warm_up: bool) -> Result:
-    logging.getLogger("hrn_jax").setLevel(logging.WARNING)
+    logging.getLogger("hrn_jax").setLevel(logging.ERROR)  # It would warn that the two splits are the same cases.
     name, paragraphs = OURS.get(system, OURS["base"])
     settings = {"data.train": sample, "data.valid": sample, "model.pretrained": model, "chain.paragraphs": paragraphs}
     settings |= {"train.epochs": 1, "model.head": "full" if system == "released" else "answers"}
