@@ -120,7 +120,7 @@ def _usual_threshold(threshold: tuple[float, float]) -> float:
 def _sure_grounds(grade: Grade, quantities: Quantities) -> Iterator[str]:
     for measure, (_, does) in grade.thresholds.items():
         if quantities.at_least.get(measure, 0) >= does:
-            yield describe(measure, quantities.amounts[measure])
+            yield describe(measure, max(quantities.amounts[measure], quantities.at_least[measure]))
     yield from sorted(grade.facts & quantities.facts)
 
 
@@ -142,7 +142,8 @@ def _value(amounts: Amounts, measure: str) -> float:
 
 
 def describe(measure: str, value: float) -> str:
-    return MEASURES[measure].format(f"{value:,.2f}".rstrip("0").rstrip("."))
+    number = f"{value:,.2f}".rstrip("0").rstrip(".") if value >= 1 else f"{value:.2g}"
+    return MEASURES[measure].format(number, s="s" * (value != 1))
 
 
 @functools.cache

@@ -20,9 +20,12 @@ from hrn_jax.text.subjects import DEFENDANT, DEFENDANTS, defendants_in
 Amounts = dict[str, float]  # By measure. One that the fact does not give is absent.
 
 _ORDINAL = r"(?:\d{1,3}|[一二三四五六七八九十]{1,3})"
+_NUMBERED = re.compile(
+    rf"(?:[^，]{{0,6}}查明[，：:]?)?\s*(?:[（(]{_ORDINAL}[）)]|{_ORDINAL}[、.．]|第{_ORDINAL}[起笔次节])"
+)
 _NEW_COUNT = re.compile(
     rf"""
-      \s*(?:[（(]{_ORDINAL}[）)] | {_ORDINAL}[、.．] | 第{_ORDINAL}[起笔次节] | 综上 | [另又还]查)
+      {_NUMBERED.pattern} | 综上 | [另又还]查
     | [^，]{{0,6}}，?(?:(?:19|20)\d\d年 | [同当次]年 | \d月\d{{1,2}}日)
     """,
     re.VERBOSE,
@@ -56,6 +59,7 @@ class Count:
     text: str
     defendants: set[int]  # Those who may have taken part,
     named: set[int]  # and those who surely did: not merely as 等人.
+    is_numbered: bool
     is_summary: bool
     amounts: Amounts = dataclasses.field(default_factory=dict)
     # These three are by defendant.
@@ -95,8 +99,12 @@ class Quantities:
 
     @functools.cached_property
     def at_least(self) -> Amounts:
-        """Their stated totals, or else the largest single figures. These hold however the counts overlap."""
-        return _largest(count.largest.get(self.defendant, {}) for count in self.counts) | self._stated
+        """What is sure: their stated totals, or else the largest single figure, added up over numbered counts only."""
+        largest = [count.largest.get(self.defendant, {}) for count in self.counts]
+        numbered = (
+            own for own, count in zip(largest, self.counts, strict=True) if count.is_numbered and not count.is_summary
+        )
+        return _largest([_sum(numbered), *largest]) | self._stated
 
     @functools.cached_property
     def facts(self) -> set[str]:
@@ -164,7 +172,7 @@ def _counts(sentences: Sequence[str], everyone: set[int], usual_drug: float | No
             named, defendants = own, everyone if len(own) == 1 and _AND_OTHERS.search(text) else own
         elif _EVERYONE.search(text):
             named = defendants = everyone
-        count = Count(text, defendants, named, is_summary=bool(_SUMMARY.search(text)))
+        count = Count(text, defendants, named, bool(_NUMBERED.match(text)), bool(_SUMMARY.search(text)))
         for sentence in text.split("。"):
             if figures := list(figures_in(sentence, usual_drug)):
                 _add_figures(count, sentence, figures)
@@ -213,12 +221,15 @@ def _added_up(counts: Sequence[Count], defendant: int | None = None) -> Amounts:
     """The sum over the occasions, or a summary's figure if that is larger. Of all figures, or those beside a name."""
     amounts = [count.amounts if defendant is None else count.beside_name.get(defendant, {}) for count in counts]
     occasions = [own for own, count in zip(amounts, counts, strict=True) if own and not count.is_summary]
+    return _largest([_sum(occasions), {"times": len(occasions)}, *amounts])
+
+
+def _sum(several: Iterable[Amounts]) -> Amounts:
     sums: Amounts = collections.defaultdict(float)
-    for own in occasions:
-        for measure in own.keys() - NOT_ADDED_UP:
-            sums[measure] += own[measure]
-    sums["times"] = max(sums["times"], len(occasions))
-    return _largest([sums, *amounts])
+    for amounts in several:
+        for measure in amounts.keys() - NOT_ADDED_UP:
+            sums[measure] += amounts[measure]
+    return sums
 
 
 def _largest(several: Iterable[Amounts]) -> Amounts:

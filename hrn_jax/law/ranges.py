@@ -96,14 +96,16 @@ def _range_of(charge: Charge, quantities: Quantities) -> _ChargeRange:
 def _grades_and_basis(scale: Scale, quantities: Quantities) -> tuple[Sequence[Grade], str]:
     lowest, highest, reason = place(scale, quantities)
     grades = scale.grades[lowest : highest + 1]
-    measures = (measure for grade in scale.grades for measure in grade.thresholds if measure in quantities.amounts)
+    measures = (measure for measure in scale.grades[0].thresholds if measure in quantities.amounts)
     reason = reason or next((describe(measure, quantities.amounts[measure]) for measure in measures), "")
-    names = " or ".join(dict.fromkeys(grade.name or "the ordinary band" for grade in grades))
+    names = " or ".join(dict.fromkeys(grade.name or "in the basic band" for grade in grades))
     if len(scale.grades) == 1:
         return grades, ""
-    if not reason:
-        return grades, f": {names}" if len(grades) < len(scale.grades) else ": the fact does not settle the band"
-    return grades, f": {reason} is {names}"
+    if reason:
+        return grades, f": {reason} is {names}"
+    if highest == 0:
+        return grades, ": nothing that was read calls for a heavier band"
+    return grades, ": the fact does not settle the band"
 
 
 def _widen(ranges: Sequence[_ChargeRange], term: Term) -> bool:

@@ -6,7 +6,7 @@ what the law and the guidelines say.
 
 A larger amount or 累犯 never lightens a term, and 自首 or 从犯 never adds to it. The weights and the trees keep the
 features' signs. The distribution has monotone likelihood ratios in the estimate, the floor and the ceiling, so its
-likeliest class and its quantiles move with them.
+likeliest class and its median move with them.
 """
 
 import functools
@@ -18,6 +18,7 @@ from scipy import optimize, special
 
 from hrn_jax.cases.terms import TERM_CLASSES, Term
 from hrn_jax.law.limits import distinct_charges, limits_of
+from hrn_jax.law.statute import SHORTEST_IMPRISONMENT
 from hrn_jax.models.sentencing_features import (
     ADJUSTMENTS,
     CHARGE_SLOTS,
@@ -53,7 +54,6 @@ _LENGTHS[-2:] += [0.15, 0.3]  # Death is a step beyond life.
 _CLASSES = np.array([term.term_class for term in TERMS])
 _IN_CLASS = np.eye(TERM_CLASSES, dtype=np.float32)[_CLASSES]
 _BAND_EDGES = np.array([36, 60, 84, 120, 180])
-_CENTRAL = (0.3, 0.7)  # The likeliest class is held between these quantiles, lest it be far from most of the chances.
 
 # The linear model's weights before any case is seen.
 _LINEAR_PRIOR = {
@@ -62,15 +62,29 @@ _LINEAR_PRIOR = {
     "by_harm": 1.0,
     **{name: np.log1p(change) for name, change in ADJUSTMENTS.items()},
     **dict.fromkeys(("opinion", "opinion_beyond_law", "case_opinion", "case_opinion_beyond_law"), 0.0),
-    **dict.fromkeys(("guideline_in_case", "share_of_mentions", "charges"), 0.0),
+    **dict.fromkeys(("guideline_beside_name", "guideline_at_least", "guideline_in_case"), 0.0),
+    **dict.fromkeys(("share_of_mentions", "charges"), 0.0),
 }
 _LINEAR_COLUMNS = [COLUMNS[name] for name in _LINEAR_PRIOR]
 _LINEAR_PULL = 10.0
 _FORESTS, _TREES, _DEPTH = 3, 150, 5
 _FEWEST_CASES_FOR_TREES = 150
 _AMOUNTS_FOR_TREES = 500  # With this many defendants who have an amount, the trees are half trusted with amounts.
-# The weights of `_penalties` before any case is seen, and how hard each is pulled back there.
-_PENALTY_PRIOR = np.array([2.0, 0.5, 0.3, 1.0, 2.0, 1.5, 3.0])
+# The weights of `_penalties` before any case is seen.
+_PENALTY_PRIOR = {
+    "distance": 2.0,
+    "squared distance": 0.5,
+    "distance, if alone": 0.0,
+    "below the floor": 0.3,
+    "below it with no ground": 1.0,
+    "below it with no ground, if alone": 2.0,
+    "below the likely floor with no ground": 0.3,
+    "above the ceiling": 2.0,
+    "an accessory in the principal's band": 0.5,
+    "no prison for 累犯": 2.0,
+    "a kind that the article lacks": 3.0,
+}
+# A pull is the weight of a ridge penalty towards the prior: about as many defendants' worth.
 _PENALTY_PULL, _TERM_PULL, _CHARGE_PULL = 5.0, 0.5, 3.0
 _MOST_ROWS_FOR_THE_SPREAD = 20_000
 
@@ -87,6 +101,7 @@ PARAM_SHAPES: Shapes = {
     "sentencing.term_bias": ((2, len(TERMS)), np.float32),
     "sentencing.charge_bias": ((2, CHARGE_SLOTS, TERM_CLASSES), np.float32),
 }
+_SPREAD = ("sentencing.penalties", "sentencing.term_bias", "sentencing.charge_bias")
 
 
 class TermAnswer(NamedTuple):
@@ -115,17 +130,15 @@ class Sentencer:
 
     def probabilities(self, features: SentencingFeatures, charges: Sequence[tuple[str, ...]]) -> np.ndarray:
         """[defendants, TERMS]."""
-        arrays, is_given = self._arrays, _is_given(features)
-        estimate = np.mean([_estimate(arrays, forest, features) for forest in range(_FORESTS)], axis=0)
+        estimate = np.mean([_estimate(self._arrays, forest, features) for forest in range(_FORESTS)], axis=0)
         is_lawful, is_named = _lawful_terms(charges)
-        penalties = np.einsum(
-            "ptk,kp->pt", _penalties(estimate, features, is_named), arrays["sentencing.penalties"][is_given].T
-        )
-        bias = (
-            arrays["sentencing.term_bias"][is_given]
-            + arrays["sentencing.charge_bias"][is_given, features.charges][:, _CLASSES]
-        )
-        return special.softmax(np.where(is_lawful, bias - penalties, -np.inf).astype(np.float64), axis=1)
+        penalties, chances = _penalties(estimate, features, is_named), np.zeros(is_lawful.shape)
+        for is_given in (0, 1):
+            rows = _is_given(features) == is_given
+            weights, term_bias, charge_bias = (self._arrays[name][is_given] for name in _SPREAD)
+            class_bias = charge_bias[features.charges[rows]].astype(np.float64)
+            chances[rows] = np.exp(_log_chances(penalties[rows], is_lawful[rows], weights, term_bias, class_bias))
+        return chances
 
 
 def opinion_targets(rows: Sequence[Accused], terms: Sequence[Term | None]) -> np.ndarray:
@@ -162,8 +175,8 @@ def fit_features(
         rows = usable[:: len(usable) // _MOST_ROWS_FOR_THE_SPREAD + 1]
         own = features.take(rows)
         spread = _fit_spread(_penalties(estimate[rows], own, is_named[rows]), own.charges, is_lawful[rows], truth[rows])
-        for name, values in zip(("penalties", "term_bias", "charge_bias"), spread, strict=True):
-            arrays[f"sentencing.{name}"][is_given] = values
+        for name, values in zip(_SPREAD, spread, strict=True):
+            arrays[name][is_given] = values
     return arrays
 
 
@@ -236,30 +249,34 @@ def _fit_linear(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 
 def _penalties(estimate: np.ndarray, features: SentencingFeatures, is_named: np.ndarray) -> np.ndarray:
-    """[defendants, TERMS, penalties]: what makes a term less likely. Their weights are never negative."""
+    """[defendants, TERMS, _PENALTY_PRIOR]: what makes a term less likely. Their weights are never negative."""
 
     def column(name: str) -> np.ndarray:
         return features.values[:, COLUMNS[name], None]
 
     def bands_below(floor: np.ndarray) -> np.ndarray:
-        return np.maximum(
-            np.searchsorted(_BAND_EDGES, floor, "right") - np.searchsorted(_BAND_EDGES, _MONTHS, "right"), 0
-        )
+        return np.searchsorted(_BAND_EDGES, floor, "right") - np.searchsorted(_BAND_EDGES, _MONTHS, "right")
+
+    def bands_above(ceiling: np.ndarray) -> np.ndarray:
+        return np.searchsorted(_BAND_EDGES, _MONTHS) - np.searchsorted(_BAND_EDGES, ceiling)
 
     distance = np.abs(_LENGTHS - estimate[:, None])
-    unexplained = bands_below(column("unmitigated_floor"))
-    bands_above = np.maximum(np.searchsorted(_BAND_EDGES, _MONTHS) - np.searchsorted(_BAND_EDGES, column("ceiling")), 0)
-    alone = column("defendants") <= 1  # Then nobody can have been an accessory to a co-defendant.
-    penalties = [
-        distance,
-        distance**2,
-        bands_below(column("floor")),
-        unexplained,
-        unexplained * alone,
-        bands_above,
-        ~is_named,
-    ]
-    return np.stack(penalties, axis=-1, dtype=np.float32)
+    is_alone = column("defendants") <= 1  # Then the fact is all about them, and they are seldom an accessory.
+    below_without_ground = bands_below(column("floor") * column("is_unmitigated"))
+    penalties = {
+        "distance": distance,
+        "squared distance": distance**2,
+        "distance, if alone": distance * is_alone,
+        "below the floor": bands_below(column("floor")),
+        "below it with no ground": below_without_ground,
+        "below it with no ground, if alone": below_without_ground * is_alone,
+        "below the likely floor with no ground": bands_below(column("likely_floor") * column("is_unmitigated")),
+        "above the ceiling": bands_above(column("ceiling")),
+        "an accessory in the principal's band": bands_above(column("ceiling_one_band_down")) * column("从犯"),
+        "no prison for 累犯": (_MONTHS < SHORTEST_IMPRISONMENT) * column("累犯"),  # Article 65
+        "a kind that the article lacks": ~is_named,
+    }
+    return np.maximum(np.stack([penalties[name] for name in _PENALTY_PRIOR], axis=-1, dtype=np.float32), 0)
 
 
 def _fit_spread(
@@ -268,19 +285,16 @@ def _fit_spread(
     """By maximum likelihood: the penalties' weights, each term's bias, and each charge's bias for each class."""
     seen, charges = np.unique(charges, return_inverse=True)
     sizes = [len(_PENALTY_PRIOR), len(TERMS), len(seen) * TERM_CLASSES]
-    prior = np.concatenate([_PENALTY_PRIOR, np.zeros(sum(sizes[1:]))])
+    prior = np.concatenate([list(_PENALTY_PRIOR.values()), np.zeros(sum(sizes[1:]))])
     pull = np.repeat([_PENALTY_PULL, _TERM_PULL, _CHARGE_PULL], sizes)
-    # Parameters that every row shares are scaled down, so that the search takes even steps.
-    rows_sharing = np.concatenate(
-        [
-            np.full(sizes[0], len(truth)),
-            np.bincount(truth, minlength=sizes[1]) * 4,
-            np.bincount(charges).repeat(TERM_CLASSES) / 2,
-        ]
-    )
-    scale = 1 / np.sqrt(pull + rows_sharing / 8)
-    ruled_out = np.where(is_lawful, 0, -np.inf).astype(np.float32)
-    rows, flat_penalties = np.arange(len(truth)), penalties.reshape(-1, sizes[0])
+    # The search needs far fewer steps if each parameter is scaled by a rough guess at the loss's curvature in it.
+    curvature = [
+        np.full(sizes[0], len(truth) / 8),
+        np.bincount(truth, minlength=len(TERMS)) / 2,
+        np.bincount(charges).repeat(TERM_CLASSES) / 16,
+    ]
+    scale = 1 / np.sqrt(pull + np.concatenate(curvature))
+    rows = np.arange(len(truth))
 
     def unpack(steps: np.ndarray) -> list[np.ndarray]:
         weights, term_bias, charge_bias = np.split((prior + scale * steps).astype(np.float32), np.cumsum(sizes[:2]))
@@ -288,41 +302,40 @@ def _fit_spread(
 
     def loss_and_gradient(steps: np.ndarray) -> tuple[float, np.ndarray]:
         weights, term_bias, charge_bias = unpack(steps)
-        scores = (
-            ruled_out
-            + (term_bias + charge_bias[:, _CLASSES])[charges]
-            - (flat_penalties @ weights).reshape(ruled_out.shape)
-        )
-        log_chances = special.log_softmax(scores, axis=1)
+        log_chances = _log_chances(penalties, is_lawful, weights, term_bias, charge_bias[charges])
         errors = np.exp(log_chances)
         errors[rows, truth] -= 1
         by_charge = np.zeros_like(charge_bias)
         np.add.at(by_charge, charges, errors @ _IN_CLASS)
-        gradient = np.concatenate([-errors.ravel() @ flat_penalties, errors.sum(axis=0), by_charge.ravel()])
+        gradient = np.concatenate([-np.tensordot(errors, penalties), errors.sum(axis=0), by_charge.ravel()])
         change = scale * steps
         loss = pull @ change**2 / 2 - log_chances[rows, truth].sum(dtype=np.float64)
         return loss, scale * (gradient + pull * change)
 
-    steps = np.zeros(len(prior))
-    if len(truth):
-        lowest = np.where(np.arange(len(prior)) < sizes[0], -prior / scale, -np.inf)
-        bounds = optimize.Bounds(lowest, np.inf)
-        steps = optimize.minimize(loss_and_gradient, steps, jac=True, bounds=bounds, options={"maxiter": 40}).x
-    weights, term_bias, of_seen = unpack(steps)
+    lowest = np.where(np.arange(len(prior)) < sizes[0], -prior / scale, -np.inf)
+    start, bounds = np.zeros(len(prior)), optimize.Bounds(lowest, np.inf)
+    best = optimize.minimize(loss_and_gradient, start, jac=True, bounds=bounds, options={"maxiter": 40})
+    weights, term_bias, of_seen = unpack(best.x)
     charge_bias = np.zeros((CHARGE_SLOTS, TERM_CLASSES), np.float32)
     charge_bias[seen] = of_seen
     return [np.maximum(weights, 0), term_bias, charge_bias]
 
 
+def _log_chances(
+    penalties: np.ndarray, is_lawful: np.ndarray, weights: np.ndarray, term_bias: np.ndarray, class_bias: np.ndarray
+) -> np.ndarray:
+    """[defendants, TERMS]."""
+    scores = term_bias + class_bias[:, _CLASSES] - np.tensordot(penalties, weights, 1)
+    return special.log_softmax(np.where(is_lawful, scores, -np.inf), axis=1)
+
+
 def _decide(chances: np.ndarray) -> np.ndarray:
     """Indices into TERMS: the likeliest class, and in it the term nearest to the median."""
-    cumulative = np.cumsum(chances, axis=1)
-    low, median, high = (np.argmax(cumulative >= share, axis=1) for share in (_CENTRAL[0], 0.5, _CENTRAL[1]))
-    classes = np.clip(np.argmax(chances @ _IN_CLASS, axis=1), _CLASSES[high], _CLASSES[low])
-    is_open = (classes[:, None] == _CLASSES) & (chances > 0)
+    is_open = (np.argmax(chances @ _IN_CLASS, axis=1)[:, None] == _CLASSES) & (chances > 0)
+    median = np.argmax(np.cumsum(chances, axis=1) >= 0.5, axis=1)
     nearest = np.argmin(np.where(is_open, np.abs(np.arange(len(TERMS)) - median[:, None]), np.inf), axis=1)
     # Of kinds with one length, such as 拘役 and 有期徒刑 of six months, the likeliest.
-    return np.argmax(chances * (_LENGTHS[nearest, None] == _LENGTHS) * is_open, axis=1)
+    return np.argmax(chances * (_LENGTHS[nearest, None] == _LENGTHS), axis=1)
 
 
 def _is_given(features: SentencingFeatures) -> np.ndarray:

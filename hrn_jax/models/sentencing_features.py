@@ -17,11 +17,11 @@ from hrn_jax.law.limits import ANY_PENALTY, LONGEST_DETENTION, distinct_charges
 from hrn_jax.law.measures import FACTS, MEASURES
 from hrn_jax.law.quantities import Amounts, Quantities
 from hrn_jax.law.ranges import MITIGATING
-from hrn_jax.law.statute import Charge, all_charges
+from hrn_jax.law.statute import Band, Charge, all_charges
 
 OPINIONS = 2
 CHARGE_SLOTS = 512  # Slot 0 is for a charge that the law lacks.
-_MONTHS_ADDED = 3  # Before taking logarithms, so that no penalty is not infinitely far from a month.
+_MONTHS_ADDED = 8  # Before taking logarithms, so that no penalty is not infinitely far from a month.
 _UNKNOWN_SCALE = Scale((Grade(ANY_PENALTY, start=24),))
 _FURTHER_CHARGES = 0.7  # The share of each lighter charge's term that a combined sentence keeps.
 
@@ -62,7 +62,8 @@ SIGNS = {
     **{name: 1 if change > 0 else -1 for name, change in ADJUSTMENTS.items()},
     **dict.fromkeys(("opinion", "opinion_beyond_law", "case_opinion", "case_opinion_beyond_law"), 0),
     **dict.fromkeys((f"guideline_{reading}" for reading in _READINGS), 1),
-    **dict.fromkeys(("adjusted", "floor", "unmitigated_floor", "ceiling"), 1),
+    **dict.fromkeys(("adjusted", "floor", "ceiling", "is_unmitigated"), 1),
+    **dict.fromkeys(("likely_floor", "ceiling_one_band_down"), 1),  # Of the band that the guidelines' term lies in.
     **{f"{measure}_{reading}": 1 for reading, measures in _READINGS.items() for measure in measures},
     **dict.fromkeys(("charges", "article", "heaviest_penalty", "year", "given", "has_amount"), 0),
     **dict.fromkeys(("defendants", "rank", "mentions", "share_of_mentions", "counts", "share_of_counts"), 0),
@@ -120,7 +121,7 @@ def _describe(row: Accused) -> tuple[dict[str, float], int]:
         "opinion": row.opinion[0],
         "opinion_beyond_law": row.opinion[1],
         "adjusted": (by_law["guideline_beside_name"] + by_law["guideline_at_least"]) / 2 + adjustment,
-        "unmitigated_floor": 0 if holds & {*MITIGATING, "minor"} else by_law["floor"],
+        "is_unmitigated": not holds & {*MITIGATING, "minor"},
         "charges": len(charges),
         "article": int(gravest.articles[0].partition("之")[0]) if gravest else 0,
         "heaviest_penalty": gravest.bands[-1].max_months if gravest else 0,
@@ -147,8 +148,8 @@ def _by_law(charges: Sequence[Charge | None], quantities: Quantities) -> dict[st
     return values | {
         "by_amount": values["by_amount"] - values["usual"],
         "by_harm": values["by_harm"] - values["usual"],
-        "floor": max(one["floor"] for one in each),
-        "ceiling": sum(one["ceiling"] for one in each),
+        **{name: max(one[name] for one in each) for name in ("floor", "likely_floor")},
+        **{name: sum(one[name] for one in each) for name in ("ceiling", "ceiling_one_band_down")},
     }
 
 
@@ -161,14 +162,23 @@ def _months(charge: Charge | None, quantities: Quantities) -> dict[str, float]:
         for name in ("beside_name", "at_least")
     ]
     harms = {measure: value for measure, value in readings["beside_name"].items() if measure in _HARMS}
+    guidelines = {name: guideline_months(scale, own, quantities.facts) for name, own in readings.items()}
+    guideline = geometric_mean([guidelines["beside_name"], guidelines["at_least"]])
+    reached = [grade.band for grade in scale.grades if grade.band.min_months <= guideline] or [scale.grades[0].band]
     return {
+        "likely_floor": max(band.min_months for band in reached),
+        "ceiling_one_band_down": max(map(_ceiling, reached[:-1] or reached)),
         "usual": guideline_months(scale, {}, set()),
         "by_amount": geometric_mean(guideline_months(scale, own, set()) for own in amounts),
         "by_harm": guideline_months(scale, harms, quantities.facts),
-        **{f"guideline_{name}": guideline_months(scale, own, quantities.facts) for name, own in readings.items()},
+        **{f"guideline_{name}": months for name, months in guidelines.items()},
         "floor": max(grade.band.min_months for grade in scale.grades[: lowest + 1]),
-        "ceiling": LIFE_AS_MONTHS if heaviest.kinds & {"life", "death"} else heaviest.max_months or LONGEST_DETENTION,
+        "ceiling": _ceiling(heaviest),
     }
+
+
+def _ceiling(band: Band) -> int:
+    return LIFE_AS_MONTHS if band.kinds & {"life", "death"} else band.max_months or LONGEST_DETENTION
 
 
 def _readings(quantities: Quantities) -> dict[str, Amounts]:
