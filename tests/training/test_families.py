@@ -17,7 +17,7 @@ from tests.runs import compilations, latest, losses, run, training
 from tests.tiny_bert import write_tiny_bert
 
 CASES = [case for case in synthetic_cases(60, "contract") if len(case.fact) < 140][:8]
-QUICK = ["train.dropout=0.05", "train.batch_size=16", "train.validate_every=1000", "train.log_every=1"]
+BRIEF = ["train.dropout=0.05", "train.batch_size=16", "train.validate_every=1000", "train.log_every=1"]
 SIZES = ["model.classifier.max_tokens=128", "model.classifier.min_word_count=1", "train.max_steps=80"]
 SIZES += ["train.micro_batch_tokens=2048"]  # One length to compile.
 WORDS = [*SIZES, "model.classifier.embedding_size=16", "model.classifier.hidden_size=32", "train.learning_rate=1e-2"]
@@ -30,7 +30,7 @@ FAMILIES = {
     ),
     **dict.fromkeys(["bert", "lawformer"], (*SIZES, "train.learning_rate=5e-3", "train.max_steps=200")),
     "hrn_bert_small": [*CHAIN, "train.encoder_learning_rate=3e-3", "train.max_steps=300", "chain.ngram_weight=0"],
-    "scratch": [*CHAIN, "train.max_steps=300"],
+    "scratch": [*CHAIN, "train.max_steps=300", "chain.ngram_weight=0.1"],
 }
 ON_TWO_DEVICES = ("linear", "ladan", "hrn_bert_small")  # One for each learner and objective.
 KINDS_OF = dict.fromkeys(["topjudge", "mpbfn", "ladan", "neurjudge", "bert", "lawformer"], OUTCOME_KINDS)
@@ -39,9 +39,11 @@ KINDS_OF["mamd"] = ("charges",)
 
 def command(config, folder):
     write_cases(folder / "cases.jsonl", CASES)
+    # The fitted models learn no wording from a handful of cases, since it could identify them.
+    write_cases(folder / "train.jsonl", CASES if FAMILIES[config] else [*CASES, *synthetic_cases(150, "more")])
     statutes, definitions = write_law(folder)
-    settings = [f"data.{split}={folder}/cases.jsonl" for split in ("train", "valid")]
-    settings += [f"data.statutes={statutes}", f"data.charge_definitions={definitions}", *QUICK, *FAMILIES[config]]
+    settings = [f"data.train={folder}/train.jsonl", f"data.valid={folder}/cases.jsonl"]
+    settings += [f"data.statutes={statutes}", f"data.charge_definitions={definitions}", *BRIEF, *FAMILIES[config]]
     if "bert" in config or config == "lawformer":
         settings.append(f"model.pretrained={write_tiny_bert(folder / 'source', longformer=config == 'lawformer')}")
     return training(folder / "run", *settings, config=config)
@@ -56,7 +58,8 @@ def test_a_family_trains_resumes_predicts_exports_and_compares(config, tmp_path,
     flags, workdir, cases = command(config, tmp_path), tmp_path / "run", f"--cases={tmp_path}/cases.jsonl"
     train.main([*flags[1:], "--config.train.max_steps=2"])
     if config in ON_TWO_DEVICES:
-        other = f"--workdir={tmp_path}/two", "--config.train.max_steps=2", "--config.data.valid=none"
+        other = [f"--workdir={tmp_path}/two", "--config.train.max_steps=2"]
+        other += ["--config.data.valid=none"] * bool(FAMILIES[config])  # Compiling a network's validation is slow.
         run(*flags, *other, env={"JAX_NUM_CPU_DEVICES": "2"})
         np.testing.assert_allclose(losses(workdir), losses(tmp_path / "two"), rtol=2e-3)
     shutil.rmtree(tmp_path / "source", ignore_errors=True)

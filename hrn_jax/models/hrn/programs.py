@@ -78,7 +78,8 @@ def on_each_device(function: Callable[..., Any], config: CompileConfig, **consta
 
 
 def encode(network: Network, _: DeviceParams, paragraphs: Array, lengths: Array) -> Encoded:
-    return network.encode_for_decoding(paragraphs, lengths)
+    # A weakly typed array would not match the shapes that the later programs were compiled for.
+    return jax.tree.map(lambda array: array.astype(array.dtype), network.encode_for_decoding(paragraphs, lengths))
 
 
 @functools.cache
