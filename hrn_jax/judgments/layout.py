@@ -9,7 +9,7 @@ import itertools
 import re
 
 from hrn_jax.cases.characters import is_traditional
-from hrn_jax.judgments.passages import NUMBERING, Passage, joined
+from hrn_jax.judgments.passages import DATE, NUMBERING, Passage, joined
 from hrn_jax.text.line_breaks import line_breaks
 from hrn_jax.text.normalizing import NormalizedText, normalize
 
@@ -47,7 +47,7 @@ _PARTS = {
     ),
     Part.ACCUSATION: (
         "指控事实 指控的事实 指控犯罪事实 指控的犯罪事实 公诉机关指控事实 公诉机关指控",
-        "公诉机关指控：",
+        "公诉机关指控：。",
     ),
     Part.PROPOSAL: ("指控罪名 量刑建议 公诉机关量刑建议 公诉意见 公诉机关意见 指控意见", "公诉机关认为："),
     Part.DEFENCE: ("被告人意见 被告人的意见 被告人及辩护人意见 辩护意见 辩护人意见 辩解意见 辩方意见", "辩护意见："),
@@ -55,7 +55,7 @@ _PARTS = {
     Part.FINDINGS: (
         "查明事实 查明的事实 审理查明 经审理查明 审理查明事实 审理查明的事实 本院查明 本院查明事实 法院查明 "
         "认定事实 法院认定事实 案件事实 犯罪事实",
-        "经审理查明：",
+        "经审理查明：。",
     ),
     Part.EVIDENCE: ("证据 指控证据 定案证据 认定证据 主要证据 证据情况 证据目录", "上述事实的证据如下："),
     Part.REASONING: ("判决理由 裁判理由 本院认为 法院认为 本院意见 法院意见 裁判分析过程", "本院认为，"),
@@ -83,12 +83,12 @@ _FORM_GAP = re.compile("[\n|]")
 _WATERMARK = re.compile(
     r"""
       【法宝引证码】\s*[A-Z][\w.()-]* | 原文链接[：:]\s*https?://[!-~]+
-    | [(（【]? (?:©|来[自源][：:]?)? \s? (?:北大法[宝寶]|法小宝|北京大学互联网法律中心)
-        (?:[，,]?版权所有|[：:]?[(（]?(?:www\.)?pkulaw\.c(?:om|n)[)）]?)? (?:(?<=[宝寶有])[)）】](?=\s|$))?
+    | (?P<bracket>[(（【])? (?:©|来[自源][：:]?)? (?:北大法[宝寶]|法小宝|北京大学互联网法律中心)
+        (?:[，,]?版权所有|[：:]?[(（]?(?:www\.)?pkulaw\.c(?:om|n)[)）]?)? (?(bracket)[)）】])
     """,
     re.VERBOSE | re.ASCII,
 )
-_JOINING_COMMA = re.compile("(?<=[。：；])、|(?<=。[”）])、")  # OpenLaw joins paragraphs with 、
+_JOINING_COMMA = re.compile("、(?:(?<=[。：；]、)|(?<=。[”）]、))")  # OpenLaw joins paragraphs with 、
 _SPACED_NUMBERS = re.compile(r"\d[ \u3000]+\d")
 _FEWEST_CELLS = 3
 
@@ -96,9 +96,10 @@ _CLOSING = re.compile("(?:判决|裁定)如下|判决结果|如不服|此致")
 _NEXT_DOCUMENT = re.compile(
     r"""
     (?<=[\n。]) (?:
+        (?![^\n]{0,8}(?:撤销|维持|与))  # A verdict may name an earlier judgment.
         (?:[^\n，。]{2,30}(?:法院|检察院)\n?)?
         (?: [^\n，。《]{0,40}(?:判\n?决|裁\n?定|起\n?诉)\n?书 | （\n?\d{4}\n?）[^，。]{2,24}号 ) (?=[\n（]|公诉机关)
-        (?=[^。]{0,120}?(?:公诉机关|自诉人|原告|上诉人|抗诉机关|罪犯|被告人))
+        (?=[^。，]{0,120}?(?:公诉机关|自诉人|原告|上诉人|抗诉机关|罪犯|\n被告人(?![^，。]{2,8}[犯的宣])))
       | 公诉机关：?\n?[^，。]{2,30}检察院。?\n?(?=被告|附带民事)
     )
     """,
@@ -115,6 +116,7 @@ _HEADING = re.compile(
     rf"{NUMBERING}(?:[^，。]{{1,12}}[^，。\d年月日于自在从至]|[^，。]{{1,40}}(?:罪|事实|部分|证据|证言|陈述|供述))",
     re.VERBOSE,
 )
+_BEFORE_A_NAMES_NUMBER = re.compile("(?:[某×X*第]|、.)$")  # 王某 2、李 3、赵某 is no numbered list.
 _DEFENDANT_ALONE = re.compile(r"被告人?：?\w{2,4}")
 _AFTER_A_DEFENDANT = re.compile("(?:指定|委托)?辩护人|被告|法定代理人|公诉机关|曾?因|本案|[^，。]{2,20}检察院")
 _LOOK_AHEAD = 80  # The most characters that the patterns for a paragraph's opening need.
@@ -211,7 +213,7 @@ def _opened(part: Part, value: Passage) -> list[Passage]:
         particulars = value.replace(re.compile(r"(?<=[^。，；\d])[\n|](?=\D)"), "，").replace(_FORM_GAP)
         return [particulars if has_its_role or not value else joined([opening, particulars])]
     if part in (Part.PROCEDURE, Part.ACCUSATION, Part.FINDINGS):  # The value may have opening words of its own.
-        return [opening, Passage.of("。"), value] if part != Part.PROCEDURE else [opening, value]
+        return [opening, value]
     return [value if value.text.startswith(opening.text[:4]) else joined([opening, value])]
 
 
@@ -219,8 +221,11 @@ def _ends_a_paragraph(line: str, following: str) -> bool:
     """White space may also wrap a line or spread out a title. Only the words on each side of it can tell."""
     if line[-1] in "。：；，、（" or line.endswith(("。”", "。）")):
         return False
+    if line[-1].isdigit() and following[0].isdigit():  # The normaliser has found that this wraps a number.
+        return False
     if _ITEM.match(following):
-        return line[-1] not in "某×X*第" or not following[0].isdigit()  # 王某 2、李某 is no list.
+        return not (following[0].isdigit() and _BEFORE_A_NAMES_NUMBER.search(line[-2:]))
     if _DEFENDANT_ALONE.fullmatch(line) and _AFTER_A_DEFENDANT.match(following):
         return True
-    return bool(_PARAGRAPH_OPENING.match(following) or _HEADING.fullmatch(line))
+    may_follow_a_heading = not following[0].isdigit() or re.match(DATE, following)
+    return bool(_PARAGRAPH_OPENING.match(following) or (may_follow_a_heading and _HEADING.fullmatch(line)))

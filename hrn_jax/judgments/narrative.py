@@ -44,7 +44,7 @@ _OPENING = re.compile(
     | (?P<FINDINGS>
         (?:[^，：]{{0,20}}指控，?并|现|本案|本院)?经?过?(?:本院|法庭|依法|公开|开庭|一审|二审)*
         (?:审理|庭审|审查|侦查|再审|复核)后?，?(?:查明|认定|确认)                     # 经审理查明, 经依法审查查明
-        | (?:本院|法院|现已?|经本院)查明 | 本院(?:确认|认定)(?:以下|如下)事实
+        | (?:本院|法院|现已?|经本院)查明 | 本案的?(?:犯罪)?事实(?=如下) | 本院(?:确认|认定)(?:以下|如下)事实
         | .{{0,30}}(?:质证|认证|审理)，(?:本院)?查明(?=：|如下))                # 经举证、质证，查明：
     | (?P<ACCUSATION>
         (?:[^，：]{{0,30}}检察院[^，：]{{0,50}}?|(?:公诉|检察)机关[^，：]{{0,3}}?|起诉书?|自诉人[^，：]{{1,20}}?)
@@ -52,7 +52,7 @@ _OPENING = re.compile(
         | [^，：]{{0,30}}指控[^，：]{{0,80}}事实(?:如下|是)：                    # 某检察院指控王某犯盗窃罪的事实如下：
         | (?:原审?|一审|[^，：]{{0,25}}法院(?:一审|原审)?(?=判决|经?审理))
             (?:判决?|法院)?(?:经?审理)?(?:认定|查明))                           # 原判认定
-    )(?:的?(?:犯罪|案件)?事实(?:如下|是|为)|如下事实|如下)?[，：]?""",
+    )(?:的?(?:犯罪|案件)?事实(?:如下|是|为)|如下事实|如下)?[，：]?。?""",
     re.VERBOSE,
 )
 _PROOF_OF_A_STORY = re.compile(
@@ -97,7 +97,7 @@ _PAYMENT = re.compile(
 _CIVIL_ITEM = re.compile("原告人|损失|[^消好处]费|赔偿金|住院|治疗|[合共]计|生活|扶养")
 _EXCUSE = re.compile("辩[称解]|辩护人")
 _PLEADING = re.compile("辩|意见|异议|请求|希望|没有|不是|未|认罪|供认|承认|情节|处罚|系")
-_TRAILING_PROOF = re.compile("(?<=[，；])(?=(?:认定)?(?:上述|以上)[^，。]{0,4}事实，?(?:有|的证据))")
+_TRAILING_PROOF = re.compile("[，；](?=(?:认定)?(?:上述|以上)[^，。]{0,4}事实，?(?:有|的证据))")
 
 _ANNOUNCES_A_LIST = re.compile("[：\n]$|下列|如下|以下|^(?:经查|关于|对于|针对)|证据(?:还?有|是)|认为|触犯")
 _CLOSES_A_LIST = re.compile(
@@ -113,6 +113,7 @@ _EXHIBIT = re.compile(
     """,
     re.VERBOSE,
 )
+_BARE_EXHIBIT = re.compile(rf"{NUMBERING}(?!.*(?:证言|陈述|供述|辩解|笔录))[^，：]{{2,30}}。", re.VERBOSE)  # 2、户籍证明。
 _QUOTATION = re.compile("“[^“”]*”")
 _WHEN = rf"(?:{DATE}|[同次当][年月日]|\d{{1,2}}月\d{{1,2}}日|\d{{4}}[./-]\d{{1,2}})"
 _DATED = re.compile(rf"(?:[^，。]{{0,30}}[于自从在]|被告人[^，。]{{2,12}}?|约|大约)?{_WHEN}")
@@ -185,7 +186,7 @@ class _BodyReader:
         if opening["ACCUSATION"]:
             # 公诉机关指控的事实… and, once the accusation is told, 公诉机关指控王某… start an argument.
             is_about_it = re.match("的|事实|证据|成立|不当|有误", text[opening.end() :])
-            if is_about_it or (self._story and opening[0][-1] not in "，："):
+            if is_about_it or (self._story and opening[0][-1] not in "，：。"):
                 return None
         return opening
 
@@ -243,7 +244,8 @@ class _BodyReader:
         if self._numbers.is_next(text, in_story=False) and not _COUNT_HEADING.match(text):
             return False
         is_told = (is_set_apart or "被告人" in text) and self._starts_a_count(index)
-        return bool(is_told) and self._is_proved_after(index)
+        follows_no_testimony = not is_set_apart and _BARE_EXHIBIT.fullmatch(self._texts[index - 1])
+        return bool(is_told and (follows_no_testimony or self._is_proved_after(index)))
 
     def _starts_a_count(self, index: int, *, needs_a_date: bool = True) -> bool:
         """Whether the sentence narrates, or is a heading over one that does."""

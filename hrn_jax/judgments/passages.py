@@ -53,6 +53,8 @@ class Passage:
         return joined([*parts, self[position:]]) if parts else self
 
     def replace(self, pattern: re.Pattern[str], new: str = "") -> "Passage":
+        if not pattern.search(self.text):
+            return self
         return self.edited((*found.span(), Passage.of(new)) for found in pattern.finditer(self.text))
 
 

@@ -46,7 +46,7 @@ _PRIVATE_NUMBER = re.compile(
 _MASK = "×××"
 
 # The last character of a charge's name, as opposed to that of 犯罪 or 认罪.
-_CHARGE_END = "(?<![犯认悔定治有无之论余漏前后新数本该此服重轻问得赔怪])罪(?![行犯证恶责过名])|(?<=所得)罪"
+_CHARGE_END = "(?<![犯认悔定治有无之论余漏前后新数本该此服重轻问得赔怪])罪(?![行犯证恶责过名])|(?<=所得|裁定)罪"
 _LONGEST_CHARGE = 40
 _BEFORE_A_CHARGE = re.compile("(?:[因以]?涉嫌(?:犯有?)?|[因曾]?犯有?|[均都]?[已亦应]?(?:分别|另)?构成了?|[因以按])$")
 _AFTER_A_CHARGE = re.compile("(?:一案|的?共犯|论处)?(?:的(?=[^，。；]))?")
@@ -59,6 +59,10 @@ _SUSPICION = re.compile(
 )
 
 _REST = "[^，。；：]"
+# A charge that the law does not know, since it is misspelt or shortened, is found by the words around it.
+_UNKNOWN_CHARGE = re.compile(
+    rf"(?:[因以]?涉嫌犯?|因?犯(?!罪)|[均已]*构成)[^，。；：某＿\d]{{1,24}}?(?:{_CHARGE_END})(?:一案)?"
+)
 _PREDICATE = r"(?:[均都并且亦也还另]|依法|应当?|可以?|不|予以|酌情|酌定|对[其他]们?){0,4}"
 _LABEL = r"""(?:
       [主从累]犯(?!罪) | 胁从犯 | (?:毒品)?再犯(?!罪) | 首要分子 | (?:重大|一般)?立功(?!材料|证明|线索|机会)
@@ -87,7 +91,7 @@ _OPINION = re.compile(
 _TERM = r"[\d一二两三四五六七八九十零年个月至又以上下缓期执行]"
 _SENTENCING = re.compile(
     rf"""
-      (?:被[^，。；被]{{0,24}}?)?(?:判处|决定执行)(?:(?![后而并]|\d[万元]){_REST})*
+      (?:被[^，。；被]{{0,24}}?)?(?:判处|决定执行)(?:(?![后而并的]){_REST}){{0,40}}的?
     | (?:有期徒刑|无期徒刑|死刑){_TERM}* | (?:拘役|管制|缓刑)[\d一二两三四五六七八九十]{_TERM}*
     | 并处(?:罚金|没收){_REST}* | 剥夺政治权利{_REST}* | {_PREDICATE}(?:(?:实行)?数罪并罚|(?:适用|宣告)缓刑{_TERM}*)
     """,
@@ -132,13 +136,14 @@ _PROBATION_REPORT = re.compile(
     """,
     re.VERBOSE,
 )
-_REPORT_WORDS = re.compile("司法[局所]|矫正|评估|社会调查|缓刑|非监禁|监管条件|帮教|社区[^，。]{0,8}影响")
+_REPORT_WORDS = re.compile("委托|司法[局所]|矫正|评估|社会调查|缓刑|非监禁|监管条件|帮教|社区[^，。]{0,8}影响")
 
+_IN_A_HEADING = r"(?:[^，。：\d]|(?<=某)\d)"
 _HEADING = re.compile(
     rf"""
-      {NUMBERING}?[^，。：\d]{{0,50}}?(?:{_CHARGE_END}|事实|部分|犯罪)(?:如下)?
+      {NUMBERING}?{_IN_A_HEADING}{{0,50}}?(?:{_CHARGE_END}|事实|部分|犯罪)(?:如下)?
         (?:[。：\n]|$|(?={DATE}|{NUMBERING}))                    # （一）盗窃罪  关于诈骗的事实：
-    | {NUMBERING}[^，。：\d]{{0,30}}?(?:{_CHARGE_END}|事实)(?=被告人)  # With no line break after it.
+    | {NUMBERING}{_IN_A_HEADING}{{0,30}}?(?:{_CHARGE_END}|事实)(?=被告人)  # With no line break after it.
     | (?P<short>{NUMBERING}(?:[^，。：；\d]{{1,20}}(?:[：\n]|$)        # 一、盗窃
         | [^，。：；\d]{{1,8}}(?:。|(?={DATE})(?<![于自从在至约]))))
     """,
@@ -175,7 +180,7 @@ def scrubbed(sentence: Passage, names: Sequence[str]) -> Passage:
 def charges_named(text: str) -> list[tuple[int, int]]:
     """The span of each charge of the Criminal Law that a text names in full, such as 盗窃罪."""
     spans: list[tuple[int, int]] = []
-    for ending in re.finditer(_CHARGE_END + "|(?<=罪活动)罪", text):
+    for ending in re.finditer("(?<![犯认悔])罪", text):
         earliest = max(ending.end() - _LONGEST_CHARGE, spans[-1][1] if spans else 0)
         starts = (start for start in range(earliest, ending.start()) if text[start] not in "、，的（）")
         start = next((start for start in starts if _is_a_charge(text[start : ending.end()])), None)
@@ -257,7 +262,9 @@ def _without_restatement(clauses: list[Passage]) -> list[Passage]:
 
 
 def _without_spans(clause: Passage, is_record: bool) -> Passage:
-    clause = clause.replace(PERSONAL).replace(_OPINION)
+    if re.search("[生住籍]|身份", clause.text):  # Far quicker than the pattern, and most clauses have none of these.
+        clause = clause.replace(PERSONAL)
+    clause = clause.replace(_OPINION)
     if not is_record or "涉嫌" in clause.text:
         clause = _without_charges(clause).replace(_SUSPICION)
     return clause if is_record else clause.replace(_SENTENCING)
@@ -265,15 +272,15 @@ def _without_spans(clause: Passage, is_record: bool) -> Passage:
 
 def _without_charges(clause: Passage) -> Passage:
     """Each charge goes with the words that only introduce it, as in 因涉嫌犯盗窃罪、诈骗罪."""
+    if "罪" not in clause.text:
+        return clause
     text, edits, position = clause.text, [], 0
     for start, end in charges_named(text):
         lead = _BEFORE_A_CHARGE.search(text, position, start) or re.compile("[、和及]$").search(text, position, start)
         tail = _AFTER_A_CHARGE.match(text, end)
         position = tail.end() if tail and lead and lead[0] else end
         edits.append((lead.start() if lead else start, position, Passage.of("")))
-    # A charge that the law does not know, since it is misspelt or shortened, is found by the words around it.
-    unknown = f"(?:[因以]?涉嫌犯?|因?犯(?!罪)|[均已]*构成|以){_REST}{{1,30}}?(?:{_CHARGE_END})(?:一案)?"
-    return clause.edited(edits).replace(re.compile(unknown))
+    return clause.edited(edits).replace(_UNKNOWN_CHARGE)
 
 
 def _tells_something(text: str) -> bool:

@@ -28,7 +28,7 @@ _LOOSE_REASONING = re.compile("本院认为|行为均?已?(?:分别)?构成.{2,3
 _VERDICT = re.compile("(?:判决|判处|裁定)如下|(?:作出)?如下判决|规定，?判决(?=：)")
 # Whatever words a court opens its verdict with, the first conviction follows the articles that it cites.
 _AFTER_THE_CITATIONS = re.compile(
-    r"(?:[条款项》）]|规定)[^。《]{0,30}?(?=(?:[一1][、.])?被告(?:人|单位)[^，。：]{2,60}，?(?:判处|免[予于除]|单处))"
+    r"(?:[条款项》）]|规定)[^。《]{0,30}?。?(?=(?:[一1][、.])?被告(?:人|单位)[^，。：]{2,60}，?(?:判处|免[予于除]|单处))"
 )
 _ENDING = re.compile("如不服|不服本判决|本(?:判决|裁定)为终审|审判[长员]|此致")
 _LATER_INSTANCE = re.compile("刑[一二三四五]?[终再抗复核监申更执]|原公诉机关|抗诉机关|上诉人|原审被告")

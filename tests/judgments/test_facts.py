@@ -114,3 +114,88 @@ def test_a_damaged_judgment_is_refused_or_leaks_nothing():
         cases += 1
         assert not re.search("1988|1995|柳条巷|石桥村|盗窃罪|从犯|累犯|一年六个月|建议", case.fact), case.fact
     assert cases > 200
+
+
+# Each act holds a word that, elsewhere, marks a personal detail, an opinion, a plea or evidence.
+ACTS = [
+    ("将刚出生的男婴以{}元卖给他人", "男婴"),
+    ("骗取周某的身份证号码后转走{}元", "转走"),
+    ("在住建局任职期间收受{}元", "收受"),
+    ("住进某酒店后窃得{}元", "窃得"),
+    ("窜至周某的户籍地抢走{}元", "抢走"),
+    ("谎称能使周某获得从轻处罚而骗得{}元", "骗得"),
+    ("收受{}元后为涉嫌抢劫罪的孙某伪造立功材料", "伪造"),
+    ("冒充辩护人索要{}元", "索要"),
+    ("以帮助办理缓刑为名收取{}元", "收取"),
+    ("冒充公诉人并出示伪造的起诉书骗走{}元", "骗走"),
+    ("窃得现金{}元，其到案后辩称，现金系捡拾", "窃得"),
+    ("作为从犯分得赃款{}元", "分得"),
+    ("诈骗未遂{}元", "诈骗"),
+    ("挪用数额巨大的公款{}元", "挪用"),
+    ("为毁灭相关证据付给周某{}元", "毁灭"),
+    ("向被判处死刑的孙某的家属索要{}元", "索要"),
+    ("在社区矫正期间扒窃{}元", "扒窃"),
+    ("以量刑可以从宽为由收下{}元", "收下"),
+    ("出具虚假的证明材料套取{}元", "套取"),
+    ("以追究刑事责任相威胁勒索周某{}元", "勒索"),
+]
+ENDINGS = ["。", "，系从犯。", "，数额较大，其行为已构成盗窃罪。", "（男，1960年3月4日出生）。", "，建议判处拘役。"]
+BETWEEN_COUNTS = [
+    "",
+    "上述事实，有证人证言等证据证实。",
+    "上述事实，被告人亦无异议，并有证人证言予以证实。",
+    "被告人赵某辩称，其并不知情。",
+    "上述事实，有下列证据证实：\n1、证人周某的证言，证实门锁被撬。2019年1月，其看见韩某拿走7元。\n2、户籍证明。",
+]
+
+
+def test_no_act_or_amount_of_the_findings_is_lost_and_no_opinion_is_kept():
+    generator = random.Random(0)
+    for _ in range(150):
+        numbers = generator.choice([["一、", "二、", "三、"], ["（1）", "（2）", "（3）"], ["1、", "2、", "3、"], [""] * 3])
+        findings, wanted = "经审理查明：", []
+        for number in numbers:
+            (act, verb), amount = generator.choice(ACTS), generator.randrange(100, 10**6)
+            date, name = f"2020年{generator.randint(1, 12)}月", generator.choice(["韩某", "赵某"])
+            findings += f"\n{number}{date}，被告人{name}{act.format(amount)}{generator.choice(ENDINGS)}"
+            findings += "\n" + generator.choice(BETWEEN_COUNTS)
+            wanted += [date, verb, f"{amount}元"]
+        found = fact(findings)
+        assert [words for words in wanted if words not in found] == [], findings
+        assert not re.search("从犯|[窃劫]罪|数额[较巨]大|拘役|未遂|1960|证言|门锁|(?<!\\d)7元|不知情", found), findings
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "韩某隐瞒了车辆已抵押的事实。",
+        "3、韩某捅伤周某。",
+        "韩某持刀将周某捅成重伤，到案后辩称，其系自卫。",
+        "韩某冒充辩护人，与周某见面。",
+        "住建局局长周某将工程交给韩某。",
+        "周某之女出生后，韩某将其遗弃在路边。",
+    ],
+)
+def test_an_act_with_no_date_or_amount_stays(sentence):
+    assert fact(f"经审理查明：{FOUND}{sentence}赵某随后逃走。") == f"{FOUND}{sentence}赵某随后逃走。"
+
+
+@pytest.mark.parametrize(
+    ("sentence", "kept"),
+    [
+        ("韩某持刀将周某捅成重伤，其行为已构成故意伤害罪。", "韩某持刀将周某捅成重伤。"),
+        ("韩某辩称，手机系捡拾。赵某持刀将周某捅成重伤。", "赵某持刀将周某捅成重伤。"),
+        ("韩某打伤2008年5月1日出生的周某。", "韩某打伤周某。"),
+        ("韩某用13800000000号手机联系周某。", "韩某用×××号手机联系周某。"),
+        ("赃款转入6200 0000 0000 0000账户。", "赃款转入×××账户。"),
+        ("韩某冒用53010219900101123X号身份证。", "韩某冒用×××号身份证。"),
+    ],
+)
+def test_only_the_span_goes(sentence, kept):
+    assert fact(f"经审理查明：{FOUND}{sentence}") == FOUND + kept
+
+
+def test_spaces_around_numbers_and_half_width_punctuation_make_no_difference():
+    spaced = re.sub(r"\d+(?:,\d+)?", r" \g<0> ", judgment())
+    half_width = judgment().translate(str.maketrans("，；：（）", ",;:()"))
+    assert extract_case(spaced) == extract_case(half_width) == extract_case(judgment())

@@ -1,8 +1,11 @@
+import re
+
 import opencc
 import pytest
 
-from hrn_jax.cases.case import Case, Defendant
+from hrn_jax.cases.case import Case, Defendant, Judgment
 from hrn_jax.errors import UserError
+from hrn_jax.judgments.extraction import extract_case
 from hrn_jax.judgments.unlabelled import document_cases, read_unlabelled_case
 from tests.judgments.invented import FOUND, INDICTMENT, RECORD, judgment, save
 
@@ -89,3 +92,57 @@ def test_the_defendants_of_a_bare_fact(fact, names):
 def test_a_file_with_no_case_is_named(tmp_path, text, cause):
     with pytest.raises(UserError, match=f"a.txt.*{cause}"):
         read_unlabelled_case(save(tmp_path / "a.txt", text))
+
+
+@pytest.mark.parametrize(
+    ("name", "after"), [("霍乙某", "翻入冷库"), ("欧阳小某", "翻入冷库"), ("霍甲某某", "翻墙"), ("王强", "某日翻墙")]
+)
+def test_a_mask_may_end_a_name(name, after):
+    assert unlabelled_case(f"被告人{name}{after}。后被告人{name}被抓获。").names == (name,)
+
+
+@pytest.mark.parametrize(
+    "rest",
+    ["上述事实，有证人证言等证据证实。", "认定上述事实的证据如下：1.书证；2.证人证言。", "公诉机关认为，韩某系累犯。"],
+)
+def test_an_excerpt_without_a_header_is_cut_to_its_story(rest):
+    assert unlabelled_case(f"经审理查明：{FOUND}{rest}") == Case(0, FOUND, CASE.defendants)
+
+
+def test_it_says_how_much_was_cut():
+    [(_, whole, cut)], [bare] = document_cases(INDICTMENT), document_cases(FOUND)
+    assert (whole, whole - cut) == (len("".join(INDICTMENT.split())), len(CASE.fact))
+    assert bare[1:] == (len(FOUND), 0)
+
+
+def test_a_judgment_gives_what_it_holds():
+    assert document_cases(judgment())[0].case == extract_case(judgment())
+    assert document_cases(judgment(), ["赵某"])[0].case.defendants == extract_case(judgment()).defendants[1:]
+
+
+THEFT, FENCING = ("盗窃罪",), ("掩饰、隐瞒犯罪所得罪",)
+
+
+@pytest.mark.parametrize(
+    ("opinion", "first", "second"),
+    [
+        ("二被告人窃取财物，应当以盗窃罪追究其刑事责任", THEFT, THEFT),
+        ("被告人韩某窃取财物，被告人赵某望风，应当以盗窃罪追究其刑事责任", THEFT, THEFT),
+        ("应当以盗窃罪追究被告人韩某的刑事责任，以掩饰、隐瞒犯罪所得罪追究被告人赵某的刑事责任", THEFT, FENCING),
+        ("被告人韩某窃取财物；被告人赵某收购赃物，应当分别以盗窃罪、掩饰、隐瞒犯罪所得罪追究刑事责任", THEFT, FENCING),
+        ("被告人韩某、赵某构成盗窃罪；被告人赵某还构成掩饰、隐瞒犯罪所得罪", THEFT, THEFT + FENCING),
+        ("被告人韩某窃取财物，被告人赵某收购赃物，应当以盗窃罪、掩饰、隐瞒犯罪所得罪追究刑事责任", None, None),
+        ("被告人韩某曾因犯抢夺罪被判刑，又窃取财物，应当以盗窃罪追究其刑事责任", THEFT, None),
+        ("应当追究二被告人的刑事责任", None, None),
+    ],
+)
+def test_an_indictment_gives_the_charges_that_it_brings(opinion, first, second):
+    [(case, _, _)] = document_cases(re.sub("(?<=本院认为，).*", f"{opinion}。", INDICTMENT))
+    assert [defendant.judgment.charges for defendant in case.defendants] == [first, second]
+    assert case.fact == CASE.fact
+
+
+def test_an_indictment_gives_circumstances_only_where_it_states_them():
+    [(case, _, _)] = document_cases(INDICTMENT.replace("此致", "被告人赵某系从犯。\n此致"))
+    labels = [Judgment(None, ("264",), THEFT), Judgment(("从犯",), ("264",), THEFT)]
+    assert ([defendant.judgment for defendant in case.defendants], case.fact) == (labels, CASE.fact)
