@@ -113,7 +113,9 @@ _EXHIBIT = re.compile(
     """,
     re.VERBOSE,
 )
-_BARE_EXHIBIT = re.compile(rf"{NUMBERING}(?!.*(?:证言|陈述|供述|辩解|笔录))[^，：]{{2,30}}。", re.VERBOSE)  # 2、户籍证明。
+_BARE_EXHIBIT = re.compile(
+    rf"{NUMBERING}(?!.*(?:证言|陈述|供述|辩解|笔录))[^，：]{{2,30}}。", re.VERBOSE
+)  # 2、户籍证明。
 _QUOTATION = re.compile("“[^“”]*”")
 _WHEN = rf"(?:{DATE}|[同次当][年月日]|\d{{1,2}}月\d{{1,2}}日|\d{{4}}[./-]\d{{1,2}})"
 _DATED = re.compile(rf"(?:[^，。]{{0,30}}[于自从在]|被告人[^，。]{{2,12}}?|约|大约)?{_WHEN}")
@@ -255,6 +257,8 @@ class _BodyReader:
         if following and _DETAILS_FOLLOW.search(following[0]):
             return True
         if _COUNT_HEADING.match(text) and not self._narrates(text):
+            if following and not needs_a_date and text.endswith("罪\n"):  # Its count may open with background.
+                return not _is_an_exhibit(following[0])
             return bool(following) and self._starts_a_count(index + 1, needs_a_date=False)
         if needs_a_date:
             return self._narrates(text)

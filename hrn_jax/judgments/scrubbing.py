@@ -279,6 +279,7 @@ def _without_charges(clause: Passage) -> Passage:
         lead = _BEFORE_A_CHARGE.search(text, position, start) or re.compile("[、和及]$").search(text, position, start)
         tail = _AFTER_A_CHARGE.match(text, end)
         position = tail.end() if tail and lead and lead[0] else end
+        position -= text.startswith("行", end)  # 盗窃罪行 leaves 罪行.
         edits.append((lead.start() if lead else start, position, Passage.of("")))
     return clause.edited(edits).replace(_UNKNOWN_CHARGE)
 

@@ -122,7 +122,12 @@ def test_other_ways_of_writing_a_judgment_give_the_same_case(old, new):
 
 @pytest.mark.parametrize(
     "earlier",
-    ["与前罪抢夺罪判处的有期徒刑一年并罚", "连同原判抢夺罪有期徒刑一年", "加上抢夺罪余刑一年", "合并原抢夺罪有期徒刑一年"],
+    [
+        "与前罪抢夺罪判处的有期徒刑一年并罚",
+        "连同原判抢夺罪有期徒刑一年",
+        "加上抢夺罪余刑一年",
+        "合并原抢夺罪有期徒刑一年",
+    ],
 )
 def test_an_earlier_conviction_is_no_charge(earlier):
     [defendant] = extract_case(changed("八个月。", f"八个月，{earlier}，决定执行有期徒刑一年六个月。")).defendants
@@ -131,7 +136,10 @@ def test_an_earlier_conviction_is_no_charge(earlier):
 
 def test_the_accusation_stays_when_the_findings_only_add_to_it():
     repaid = "案发后，被告人霍某岚的家属已经把全部损失退赔给冷库，并取得冷库负责人的书面谅解，被告人霍某岚当庭表示今后一定赔偿。"
-    assert extract_case(changed(f"经审理查明，{STORY}", f"公诉机关指控，{STORY}\n经审理查明，{repaid}")).fact == STORY + repaid
+    assert (
+        extract_case(changed(f"经审理查明，{STORY}", f"公诉机关指控，{STORY}\n经审理查明，{repaid}")).fact
+        == STORY + repaid
+    )
 
 
 def test_a_judgment_whose_story_was_lost_is_skipped_for_that_reason():

@@ -152,7 +152,9 @@ BETWEEN_COUNTS = [
 def test_no_act_or_amount_of_the_findings_is_lost_and_no_opinion_is_kept():
     generator = random.Random(0)
     for _ in range(150):
-        numbers = generator.choice([["一、", "二、", "三、"], ["（1）", "（2）", "（3）"], ["1、", "2、", "3、"], [""] * 3])
+        numbers = generator.choice(
+            [["一、", "二、", "三、"], ["（1）", "（2）", "（3）"], ["1、", "2、", "3、"], [""] * 3]
+        )
         findings, wanted = "经审理查明：", []
         for number in numbers:
             (act, verb), amount = generator.choice(ACTS), generator.randrange(100, 10**6)
