@@ -16,7 +16,7 @@ from hrn_jax.files import PathLike, resolve_path
 
 
 def file_type(path: PathLike) -> str:
-    """Such as ".csv", for both cases.CSV and cases.csv.gz."""
+    """A file's suffix in lower case, ignoring .gz: ".csv" for both cases.CSV and cases.csv.gz."""
     return PurePosixPath(os.fspath(path).lower().removesuffix(".gz")).suffix
 
 

@@ -33,7 +33,7 @@ _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Z]{1,3})(\d{1,9})
 
 
 def read_rows(path: PathLike) -> Iterator[Row]:
-    """The first sheet that holds anything."""
+    """The rows of the first sheet that is not empty."""
     sheets = read_sheets(path)
     for _, rows in itertools.islice(sheets, 1):
         yield from rows
@@ -45,12 +45,12 @@ def read_sheets(path: PathLike) -> Iterator[tuple[str, Iterator[Row]]]:
     """Each visible sheet's name and rows. Cells are stripped, and empty rows and sheets are left out."""
     sheets = _xlsx_sheets(path) if file_type(path) == ".xlsx" else [("", _csv_rows(path))]
     for name, rows in sheets:
-        tidy = _tidy(rows)
-        if first := next(tidy, None):
-            yield name, itertools.chain([first], tidy)
+        stripped = _stripped_rows(rows)
+        if first := next(stripped, None):
+            yield name, itertools.chain([first], stripped)
 
 
-def _tidy(rows: Iterable[Row]) -> Iterator[Row]:
+def _stripped_rows(rows: Iterable[Row]) -> Iterator[Row]:
     for line, row in rows:
         cells = [cell.replace("\r\n", "\n").strip("\ufeff\0").strip() for cell in row]
         if any(cells):
@@ -64,7 +64,7 @@ def _csv_rows(path: PathLike) -> Iterator[Row]:
         if len(sample) == _SAMPLE_BYTES:
             sample = sample.rpartition(b"\n")[0]  # So as not to end inside a character.
         encoding = encoding_of(sample, path).replace("utf_8", "utf_8_sig")
-        separator = max(_SEPARATORS, key=lambda one: _fit(sample.decode(encoding), one))
+        separator = max(_SEPARATORS, key=lambda one: _separator_score(sample.decode(encoding), one))
         file.seek(0)
         text = io.TextIOWrapper(file, encoding, newline="")
         reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
@@ -79,8 +79,11 @@ def _csv_rows(path: PathLike) -> Iterator[Row]:
             raise UserError(f"{path} changes its encoding after line {line}. Save all of it as UTF-8.") from None
 
 
-def _fit(sample: str, separator: str) -> tuple[int, int]:
-    """The widest row of short cells, and how many rows are as wide. Prose misleads `csv.Sniffer`, but has no header."""
+def _separator_score(sample: str, separator: str) -> tuple[int, int]:
+    """How well a separator splits a file: the width of its likeliest header, and the number of rows that wide.
+
+    `csv.Sniffer` is misled by the punctuation in long cells, so only rows of short cells are taken for a header.
+    """
     rows = list(itertools.islice(csv.reader(io.StringIO(sample, newline=""), delimiter=separator), HEADER_ROWS))
     headers = [row for row in rows if all(len(cell) <= _LONGEST_HEADER and "。" not in cell for cell in row)]
     width = max(map(len, headers), default=0)
@@ -90,7 +93,7 @@ def _fit(sample: str, separator: str) -> tuple[int, int]:
 def _xlsx_sheets(path: PathLike) -> Iterator[tuple[str, Iterator[Row]]]:
     with open_input(path) as file:
         try:
-            _refuse_bombs(file, path)
+            _refuse_oversized(file, path)
             file.seek(0)
             book = python_calamine.CalamineWorkbook.from_filelike(file)
             for sheet in book.sheets_metadata:
@@ -102,7 +105,7 @@ def _xlsx_sheets(path: PathLike) -> Iterator[tuple[str, Iterator[Row]]]:
             ) from None
 
 
-def _refuse_bombs(file: IO[bytes], path: PathLike) -> None:
+def _refuse_oversized(file: IO[bytes], path: PathLike) -> None:
     """Calamine holds a sheet as one dense block, and ends the process if that does not fit in memory."""
     with zipfile.ZipFile(file) as archive:
         parts = archive.infolist()
@@ -135,5 +138,5 @@ def _sheet_rows(sheet: python_calamine.CalamineSheet) -> Iterator[Row]:
 
 
 def _text(value: object) -> str:
-    """Excel keeps 264 as 264.0."""
+    """A cell as text. A whole number loses the .0 with which Excel stores it."""
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)

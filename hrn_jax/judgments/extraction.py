@@ -8,8 +8,7 @@ from hrn_jax.cases.case import Case, Defendant, Judgment
 from hrn_jax.cases.terms import Term
 from hrn_jax.errors import UserError
 from hrn_jax.formats.validation import Names, valid_fact
-from hrn_jax.judgments.allegations import alleged_charges
-from hrn_jax.judgments.articles import articles_of_charges, cited_articles
+from hrn_jax.judgments.charges import alleged_charges, articles_of_charges, cited_articles, convictions_in_verdict
 from hrn_jax.judgments.circumstances import circumstances_in
 from hrn_jax.judgments.facts import fact_of
 from hrn_jax.judgments.layout import documents_of
@@ -17,7 +16,6 @@ from hrn_jax.judgments.narrative import Voice, VoicedSentence, voices
 from hrn_jax.judgments.parties import Party, parties_in, with_one_spelling
 from hrn_jax.judgments.passages import Passage, joined
 from hrn_jax.judgments.sections import Sections, sections_of
-from hrn_jax.judgments.verdicts import sentences_in
 
 
 class ParsedDocument(NamedTuple):
@@ -71,15 +69,15 @@ def check_is_first_instance_judgment(sections: Sections) -> None:
 
 def labels_held(document: ParsedDocument, names: Sequence[str]) -> list[Judgment]:
     """What a judgment gives each defendant. Raises a UserError unless its verdict convicts just these people."""
-    sentences = sentences_in(document.sections.verdict.text, names)
+    convictions = convictions_in_verdict(document.sections.verdict.text, names)
     reasoning = joined(document.sections.reasoning).text
     circumstances = circumstances_in(reasoning, _without_the_defence(document.body), names)
-    return _judgments(reasoning, sentences, circumstances)
+    return _judgments(reasoning, convictions, circumstances)
 
 
 def labels_alleged(document: ParsedDocument, names: Sequence[str]) -> list[Judgment]:
     """What an indictment alleges. Its silence on circumstances does not say that there are none."""
-    opinions = (sentence for voice, sentence in document.body if re.match("(?:公诉|检察)机关认为", sentence.text))
+    opinions = (sentence for _, sentence in document.body if re.match("(?:公诉|检察)机关认为", sentence.text))
     opinion = joined(document.sections.reasoning or opinions).text
     circumstances = [own or None for own in circumstances_in(opinion, "", names)]
     return _judgments(opinion, [(charges, None) for charges in alleged_charges(opinion, names)], circumstances)

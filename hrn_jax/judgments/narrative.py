@@ -5,6 +5,7 @@ sentence that narrates. A sentence that narrates never interrupts, whatever word
 """
 
 import enum
+import itertools
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -129,6 +130,7 @@ _DETAILS_FOLLOW = re.compile("具体[^，。]{0,8}如下|分述如下")
 _WEIGHS_THE_CASE = re.compile("足以认定|采纳|构成要件|犯罪构成|事实清楚")
 _PROCEDURE = re.compile("本院|起诉|公诉|检察|开庭|审理|审判|合议庭|诉讼|辩护|立案|侦查|指控|程序|讯问|告知|异议")
 _NUMBERED = re.compile(NUMBERING, re.VERBOSE)
+_DEEPEST_HEADINGS = 3  # 一、盗窃罪, then （一）入户盗窃, and so on.
 _LONGEST_COUNT = 200  # In sentences. It bounds the look ahead for a count's evidence.
 
 
@@ -251,18 +253,18 @@ class _BodyReader:
 
     def _starts_a_count(self, index: int, *, needs_a_date: bool = True) -> bool:
         """Whether the sentence narrates, or is a heading over one that does."""
-        text, *following = self._texts[index : index + 3]
-        if _is_an_exhibit(text) or _WEIGHS_THE_CASE.search(text):
-            return False
-        if following and _DETAILS_FOLLOW.search(following[0]):
-            return True
-        if _COUNT_HEADING.match(text) and not self._narrates(text):
+        texts = self._texts[index : index + _DEEPEST_HEADINGS + 1]
+        for text, following in itertools.zip_longest(texts, texts[1:], fillvalue=""):
+            if _is_an_exhibit(text) or _WEIGHS_THE_CASE.search(text):
+                return False
+            if _DETAILS_FOLLOW.search(following) or self._narrates(text):
+                return True
+            if not _COUNT_HEADING.match(text):
+                return not needs_a_date and bool(_DATED.match(_without_number(text)) or self._defendant.search(text))
             if following and not needs_a_date and text.endswith("罪\n"):  # Its count may open with background.
-                return not _is_an_exhibit(following[0])
-            return bool(following) and self._starts_a_count(index + 1, needs_a_date=False)
-        if needs_a_date:
-            return self._narrates(text)
-        return bool(_DATED.match(_without_number(text)) or self._defendant.search(text))
+                return not _is_an_exhibit(following)
+            needs_a_date = False
+        return False
 
     def _narrates(self, text: str) -> bool:
         """Whether the sentence says what a defendant did, and when or for how much."""

@@ -63,7 +63,7 @@ def sources_in(paths: Iterable[PathLike]) -> list[Source]:
             raise UserError(f"{path}: no such file or folder. Check the path.")
     names = collections.Counter(path.name for path in is_table)
     return [
-        Source(path, _writable(path.name if names[path.name] == 1 else os.fspath(path)), table)
+        Source(path, _as_valid_text(path.name if names[path.name] == 1 else os.fspath(path)), table)
         for path, table in is_table.items()
     ]
 
@@ -79,7 +79,7 @@ def documents_in(source: Source, text_column: str | None = None) -> Iterator[Doc
         else:
             raise UserError(f"{source.path} is not read. {_WHAT_IS_READ}")
     except (UserError, OSError) as error:
-        yield Document(source.id, unreadable=_writable(str(error)))
+        yield Document(source.id, unreadable=_as_valid_text(str(error)))
 
 
 def _files_under(folder: Path, above: tuple[str, ...] = ()) -> Iterator[Path]:
@@ -91,8 +91,8 @@ def _files_under(folder: Path, above: tuple[str, ...] = ()) -> Iterator[Path]:
             yield from _files_under(path, (*above, real)) if path.is_dir() else [path]
 
 
-def _writable(text: str) -> str:
-    """A name from a Chinese Windows archive may not be UTF-8."""
+def _as_valid_text(text: str) -> str:
+    """Escapes the bytes of a file's name that are not UTF-8, as in an archive from Chinese Windows."""
     return os.fsencode(text).decode(errors="backslashreplace")
 
 

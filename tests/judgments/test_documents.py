@@ -135,7 +135,7 @@ def test_an_earlier_conviction_is_no_charge(earlier):
 
 
 def test_the_accusation_stays_when_the_findings_only_add_to_it():
-    repaid = "案发后，被告人霍某岚的家属已经把全部损失退赔给冷库，并取得冷库负责人的书面谅解，被告人霍某岚当庭表示今后一定赔偿。"
+    repaid = "案发后，被告人霍某岚的家属已经把全部损失退赔给冷库，并取得冷库负责人的书面谅解，冷库不再索赔。"
     assert (
         extract_case(changed(f"经审理查明，{STORY}", f"公诉机关指控，{STORY}\n经审理查明，{repaid}")).fact
         == STORY + repaid
