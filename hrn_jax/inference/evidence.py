@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from hrn_jax.cases.case import KINDS, OUTCOME_KINDS, Case
+from hrn_jax.cases.case import KINDS, Case
 from hrn_jax.cases.explanation import clauses, passages
 from hrn_jax.cases.names import find_mentions
 from hrn_jax.cases.prediction import DefendantPrediction, Prediction, Span
@@ -22,8 +22,10 @@ _MOST_PARTS = 3  # Into which the second round cuts a passage.
 _MOST_PASSAGES = 3  # For one label.
 _LEAST_STRENGTH = 0.01  # In log-odds. Less is rounding noise.
 _LEAST_SHARE = 0.25  # A passage must be this strong beside the strongest, and a clause beside its sentence.
-_OVERTURNED = -50.0  # The support for a greedy answer that has changed: below any for one that is only less sure.
-_TINY = 1e-12
+_OVERTURNED = -100.0  # The support for a greedy answer that has changed: below any for one that is only less sure.
+_TINY, _FLOAT32_NOISE = 1e-12, 1e-7
+# 经审理查明： says nothing of the case. A model that always saw it is only unsettled by its absence.
+_HEADING = re.compile("[^，。：]{0,20}(?:查明|指控)[，：]")
 _PUNCTUATION_AT_END = re.compile(r"[，,：:。；！？;!?\n”’」]*\Z")
 
 Predict = Callable[[Iterable[Case]], Iterator[Prediction]]
@@ -66,9 +68,10 @@ class _Search:
 
     def sentences(self) -> list[Span]:
         fact, unread = self._case.fact, self._own.unread
+        heading = _HEADING.match(fact)
         read = [
             (start, end)
-            for start, end in passages(fact, 0, len(fact))
+            for start, end in passages(fact, heading.end() if heading else 0, len(fact))
             if not any(first <= start and end <= last for first, last in unread)
         ]
         self._parts = {span: [] for span in _joined(read, FIRST_ROUND)} if self._claims else {}
@@ -137,7 +140,7 @@ def _labels(answer: DefendantPrediction, kind: str) -> tuple[str | int, ...]:
 
 
 def _support(answer: DefendantPrediction, claim: _Claim) -> float:
-    """How strongly a raw answer holds a claim, on a logarithmic scale."""
+    """The log-odds that a raw answer gives a claim."""
 
     def holds(labels: tuple[str | int, ...] | int) -> bool:
         labels = labels if isinstance(labels, tuple) else (labels,)
@@ -147,11 +150,16 @@ def _support(answer: DefendantPrediction, claim: _Claim) -> float:
         # An answer that is not listed is at most as likely as the last that is.
         in_favour = sum(one.probability for one in ranked if holds(one.answer)) or ranked[-1].probability
         against = max(sum(one.probability for one in ranked if not holds(one.answer)), 1 - in_favour)
-        return math.log(in_favour + _TINY) - math.log(against + _TINY)
-    # A greedy model has only the probability of the answer that it gave.
-    of_outcome = answer.confidence if claim.kind in OUTCOME_KINDS and answer.confidence is not None else 1.0
-    probability = answer.confidences.get(claim.kind, of_outcome)
-    return math.log(probability + _TINY) if holds(_labels(answer, claim.kind)) else _OVERTURNED - probability
+        return _log_ratio(in_favour, against)
+    # A greedy model has only the probability of what it wrote. Of articles and charges, the first settles the second.
+    kinds = ("articles", "charges") if claim.kind in ("articles", "charges") else (claim.kind,)
+    probability = math.prod(answer.confidences.get(kind, 1.0) for kind in kinds)
+    log_odds = _log_ratio(probability, max(1 - probability, _FLOAT32_NOISE))
+    return log_odds if holds(_labels(answer, claim.kind)) else _OVERTURNED - log_odds
+
+
+def _log_ratio(in_favour: float, against: float) -> float:
+    return math.log(in_favour + _TINY) - math.log(against + _TINY)
 
 
 def _best(spans: Iterable[tuple[Span, float]]) -> list[tuple[Span, float]]:

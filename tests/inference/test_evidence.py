@@ -41,8 +41,10 @@ def by_probability(fact, name):
 
 
 def greedy(fact, name):
-    """Its one confidence rests on a passage that decides nothing."""
-    return DefendantPrediction(name, by_probability(fact, name).judgment, 0.9 if "照片" in fact else 0.6)
+    """It writes the article first, and is then sure of the charge. A passage that decides nothing sways the term."""
+    full = by_probability(fact, name)
+    written = {"articles": full.alternatives["charges"][0].probability, "charges": 1.0}
+    return DefendantPrediction(name, full.judgment, 0.5, confidences=written | {"term": 0.9 if "照片" in fact else 0.6})
 
 
 def quoted(fact, evidence):
@@ -57,9 +59,14 @@ def test_each_answer_gets_the_passages_that_it_rests_on(model):
     assert {SURRENDER, RECORD} == set(quoted(FACT, thief.evidence)["circumstances"])
     by_label = quoted(FACT, thief.label_evidence)
     assert (by_label["自首"], by_label["累犯"]) == ([SURRENDER], [RECORD])
-    if model is by_probability:  # Without the act, the greedy one still says theft: it is its first choice.
-        assert by_label["盗窃罪"] == [ACT] and fraudster.evidence["circumstances"] == ()
+    assert by_label["盗窃罪"] == [ACT] and fraudster.evidence["circumstances"] == ()
     assert thief.to_json()["evidence"]["term"] == [[FACT.index(AMOUNT), FACT.index(AMOUNT) + len(AMOUNT)]]
+
+
+def test_a_facts_heading_is_never_left_out():
+    predictor = predictor_of(by_probability)
+    predictor.predict("经审理查明：" + FACT, NAMES, explain=True)
+    assert all(case.fact.startswith("经审理查明：") for case, _ in predictor.spec.seen)
 
 
 def test_evidence_changes_no_answer_and_a_given_kind_has_none():
