@@ -31,7 +31,7 @@ class _Input(NamedTuple):
     """What there is to predict."""
 
     entries: Iterable[Entry | LeftOut]
-    count: int | None = None  # A pipe cannot be counted ahead.
+    total: int | None = None  # A pipe cannot be counted ahead.
     kinds: Collection[str] | None = None  # The label kinds that it has, if that is known ahead.
     cut_shares: Mapping[str | int, float] = {}  # By id: how much of its document a fact leaves out.
 
@@ -65,7 +65,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         predictions = predictor.predict_many(cases, explain=flags.explain or bool(flags.report), given=flags.given)
         judged = _in_order(entries, predictions, source.cut_shares, show_fact=flags.show_fact)
         if cluster.is_main_process():
-            _write(counting(judged, "Predicting", source.count), flags, note)
+            _write(counting(judged, "Predicting", source.total), flags, note)
         else:
             sum(1 for _ in judged)  # The others do their share and write nothing.
 

@@ -175,7 +175,7 @@ def _joined(spans: Sequence[Span], most: int) -> list[Span]:
 
 
 def _with_spans(answer: DefendantPrediction, found: Mapping[_Claim, list[tuple[Span, float]]]) -> DefendantPrediction:
-    by_kind = collections.defaultdict(list)
+    by_kind: dict[str, list[tuple[Span, float]]] = collections.defaultdict(list)
     for claim, spans in found.items():
         by_kind[claim.kind] += spans
     return dataclasses.replace(

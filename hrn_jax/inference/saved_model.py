@@ -2,13 +2,10 @@
 
 import contextlib
 import dataclasses
-import hashlib
 import json
 import os
 import re
 from typing import Self
-
-import numpy as np
 
 from hrn_jax.console import counting, log
 from hrn_jax.datasets.corpus import content_digest
@@ -68,7 +65,7 @@ class SavedModel:
         if spec is self.spec:
             return self
         changed = dataclasses.replace(self, spec=spec, params=params, calibration=None)
-        calibration = _calibration_on(workdir.cases("valid"), changed, precision)
+        calibration = _calibration_of(changed, (decision, ngram_weight), precision)
         if not calibration:
             log.warning(
                 f"Confidence is uncalibrated: calibrating it for this way of deciding takes a work directory with "
@@ -101,14 +98,16 @@ class SavedModel:
         )
 
 
-def _calibration_on(path: Path, model: SavedModel, precision: str) -> Calibration | None:
+def _calibration_of(model: SavedModel, choice: tuple[str | None, float | None], precision: str) -> Calibration | None:
     """Fitted as training fits it. That predicts every validation case, so the result is kept in the cache."""
+    workdir = Workdir(model.folder)
+    path = workdir.cases("valid")
     cases = list(read_cases(path)) if path.exists() else []
     if len(cases) < FEWEST_CASES:
         return None
-    key = fingerprint(
-        _CALIBRATION_VERSION, model.spec.to_json(), _digest(model.params), content_digest(path), precision
-    )
+    # The run's record and its validation scores tell one set of weights from another, wherever the folder is moved.
+    files = [content_digest(file) for file in (workdir.run, workdir.validations, path) if file.exists()]
+    key = fingerprint(_CALIBRATION_VERSION, files, model.step, choice, precision)
     cached = cache_dir() / "calibrations" / f"{key}.json"
     saved = None
     with contextlib.suppress(FileNotFoundError, ValueError):
@@ -124,13 +123,6 @@ def _calibration_on(path: Path, model: SavedModel, precision: str) -> Calibratio
     if calibration and cluster.is_main_process():
         write_json(cached, calibration.to_json())
     return calibration
-
-
-def _digest(params: Params) -> str:
-    digest = hashlib.sha256()
-    for name in sorted(params):
-        digest.update(np.ascontiguousarray(params[name]).view(np.uint8))
-    return digest.hexdigest()
 
 
 def _is_hub_name(path: PathLike) -> bool:

@@ -24,6 +24,7 @@ def test_a_work_directory_is_calibrated_again_once_and_left_as_it_was(stored, mo
     assert model.deciding("probability", 0.9) is model
     network = model.deciding(None, 0.0)
     assert network.calibration not in (None, model.calibration) and network.parts() == {}
+    assert model.deciding(None, 0.5).calibration not in (None, model.calibration, network.calibration)
     monkeypatch.delattr(Predictor, "predict_raw")
     assert model.deciding(None, 0.0).calibration == network.calibration
     assert snapshot(stored) == before
