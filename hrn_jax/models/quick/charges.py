@@ -114,28 +114,12 @@ class ChargeScorer:
 
     def fit(self, reading: FactReadings, views: Sequence[View], scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
         """`scores` were made without each defendant's own case. Gives probabilities that are held out as well."""
-        index, params, labelled = self._index, self._params, truth[:, None] >= 0
-        true_offence_sets = index.offence_set_of_set[truth]
+        index, labelled = self._index, truth[:, None] >= 0
+        offence_sets = index.offence_set_of_set[truth]
         proposals = self._propose(reading, views, scores)
-        has_offence = index.offences_of_offence_set[true_offence_sets].toarray() * labelled
-        is_true = np.take_along_axis(has_offence, proposals.offences, axis=1) > 0
-        is_known = np.take_along_axis(_elsewhere(has_offence, index.offence_counts, reading), proposals.offences, 1)
-        params["charges.pair"] = fit_softmax(proposals.features, is_true, _DEFAULT_PAIR, _PENALTY, is_known)
-        pairs = is_known & labelled & (is_true & is_known).any(axis=1, keepdims=True)
-        odds_features = self._odds_features(proposals)[pairs]
-        params["charges.odds"] = fit_logistic(odds_features, is_true[pairs], _DEFAULT_ODDS, _PENALTY)
-        by_trees = self._fit_trees(reading, proposals, is_true, is_known & labelled)
-
+        by_trees = self._fit_pairs(reading, proposals, index.offences_of_offence_set[offence_sets].toarray() * labelled)
         set_features = self._set_features(reading, proposals, by_trees)
-        is_set = (true_offence_sets[:, None] == np.arange(set_features.shape[1])) & labelled
-        compared = np.argsort(-set_features[..., 0], axis=1)[:, :_SETS_COMPARED]
-        is_known = np.take_along_axis(_elsewhere(is_set, index.offence_set_counts, reading), compared, axis=1)
-        features, is_set = (
-            np.take_along_axis(set_features, compared[..., None], 1),
-            np.take_along_axis(is_set, compared, 1),
-        )
-        params["charges.set"] = fit_softmax(features, is_set, _DEFAULT_SET, _PENALTY, is_known)
-
+        self._fit_sets(reading, set_features, (offence_sets[:, None] == np.arange(set_features.shape[1])) & labelled)
         wording_features = self._wording_features(reading, proposals, scores)
         self._fit_wording(reading, wording_features, index.charges_of_set[truth].toarray() * labelled)
         return self._combined(set_features, wording_features)
@@ -176,13 +160,23 @@ class ChargeScorer:
         columns = [features, against_rival, of_pair, np.repeat(of_defendant[:, None], shares.shape[1], axis=1)]
         return np.concatenate(columns, axis=-1, dtype=np.float32).reshape(shares.size, -1)
 
-    def _fit_trees(
-        self, reading: FactReadings, proposals: _Proposals, is_true: np.ndarray, used: np.ndarray
-    ) -> np.ndarray:
+    def _fit_pairs(self, reading: FactReadings, proposals: _Proposals, has_offence: np.ndarray) -> np.ndarray:
         """Gives each pair's log odds by the trees that did not see its case."""
+        is_true = np.take_along_axis(has_offence, proposals.offences, axis=1) > 0
+        is_known = _elsewhere(has_offence, self._index.offence_counts, reading) & has_offence.any(axis=1, keepdims=True)
+        is_known = np.take_along_axis(is_known, proposals.offences, axis=1)
+        weights = reading.row_weights[:, None] * is_known
+        self._params["charges.pair"] = fit_softmax(proposals.features, is_true * weights, is_known, _DEFAULT_PAIR, _PENALTY)
+        features = self._odds_features(proposals)[is_known]
+        self._params["charges.odds"] = fit_logistic(features, is_true[is_known], weights[is_known], _DEFAULT_ODDS, _PENALTY)
+        return self._fit_trees(reading, proposals, is_true.ravel(), weights.ravel())
+
+    def _fit_trees(
+        self, reading: FactReadings, proposals: _Proposals, is_true: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
         from sklearn.ensemble import HistGradientBoostingClassifier  # Slow to import, and predicting does not need it.
 
-        features, is_true, used = self._tree_features(reading, proposals), is_true.ravel(), used.ravel()
+        features, used = self._tree_features(reading, proposals), weights > 0
         case_of_pair = np.repeat(reading.cases, proposals.offences.shape[1])
         cases = min(len(np.unique(case_of_pair[used & side])) for side in (is_true, ~is_true))
         log_odds, forests = np.zeros(len(features), np.float32), []
@@ -204,7 +198,7 @@ class ChargeScorer:
                 random_state=fold,
             )
             rows = used & (folds != fold)
-            forests.append(forest_arrays("charges.trees", trees.fit(features[rows], is_true[rows])))
+            forests.append(forest_arrays("charges.trees", trees.fit(features[rows], is_true[rows], weights[rows])))
             log_odds[folds == fold] = trees.decision_function(features[folds == fold])
         self._params |= {name: np.concatenate([forest[name] for forest in forests]) for name in forests[0]}
         self._params["charges.trees.leaves"] /= _FOLDS
@@ -222,6 +216,12 @@ class ChargeScorer:
         sizes = members.sum(axis=1)
         columns = [*(one @ members.T for one in by_offence), sizes, sizes > 1, np.log(index.offence_set_counts)]
         return np.stack(np.broadcast_arrays(*columns), axis=-1, dtype=np.float32)
+
+    def _fit_sets(self, reading: FactReadings, features: np.ndarray, is_true: np.ndarray) -> None:
+        rows, compared = np.arange(len(features))[:, None], np.argsort(-features[..., 0], axis=1)[:, :_SETS_COMPARED]
+        is_known = _elsewhere(is_true, self._index.offence_set_counts, reading)[rows, compared]
+        truth = is_true[rows, compared] * reading.row_weights[:, None]
+        self._params["charges.set"] = fit_softmax(features[rows, compared], truth, is_known, _DEFAULT_SET, _PENALTY)
 
     def _wording_features(self, reading: FactReadings, proposals: _Proposals, scores: np.ndarray) -> np.ndarray:
         """[defendants, charges, features]. A charge's features are the sums of its parts'."""
@@ -245,8 +245,9 @@ class ChargeScorer:
         options = np.argsort(~is_sibling, axis=1, kind="stable")[:, : np.bincount(offence_of).max()]
         is_known = _elsewhere(has_charge, self._index.charge_counts, reading)[defendants[:, None], options]
         is_option = np.take_along_axis(is_sibling, options, axis=1) & is_known
+        truth = (options == charges[:, None]) * reading.row_weights[defendants, None]
         self._params["charges.wording"] = fit_softmax(
-            features[defendants[:, None], options], options == charges[:, None], _DEFAULT_WORDING, _PENALTY, is_option
+            features[defendants[:, None], options], truth, is_option, _DEFAULT_WORDING, _PENALTY
         )
 
     def _combined(self, set_features: np.ndarray, wording_features: np.ndarray) -> np.ndarray:

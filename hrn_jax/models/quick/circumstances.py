@@ -41,7 +41,7 @@ _STORY_CUES = {
     "犯罪未遂": ("failed", "fell_short", "unsold", "gave_up"),
 }
 _DEFAULT_SCORE_WEIGHT, _DEFAULT_BIAS = 5.0, -2.5  # Even odds at a ridge score of a half.
-_PENALTY = 0.3
+_PENALTY = 2.0
 _YEARS = (2011, 2013, 2015, 2017)  # 坦白 became law in 2011, and courts have found it more often ever since.
 _SETTLED = 0.9  # At least this sure of a circumstance that the fact states, and of the lack of one that it denies.
 
@@ -69,7 +69,7 @@ def fit(reading: FactReadings, scores: np.ndarray) -> dict[str, np.ndarray]:
     for index, label in enumerate(CIRCUMSTANCES):
         rows = labelled & ~surrendered if index == _CONFESSION else labelled
         features, holds = _features(label, reading, scores)[rows], truth[rows, index] == 1
-        arrays[f"circumstances.{index}"] = fit_logistic(features, holds, _default_weights(label), _PENALTY)
+        arrays[f"circumstances.{index}"] = fit_logistic(features, holds, reading.row_weights[rows], _default_weights(label), _PENALTY)
     return arrays
 
 

@@ -77,6 +77,11 @@ class FactReadings:
         return np.repeat(np.arange(len(self.readings)), [len(one.named) for one in self.readings])
 
     @functools.cached_property
+    def row_weights(self) -> np.ndarray:
+        """In fitting. Co-defendants are much alike, so a case of a hundred is worth about ten cases of one."""
+        return np.bincount(self.cases)[self.cases] ** -0.5
+
+    @functools.cached_property
     def judgments(self) -> list[Judgment]:
         return [one.case.defendants[index].judgment for one in self.readings for index in one.named]
 
