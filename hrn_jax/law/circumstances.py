@@ -18,7 +18,7 @@ _IS = "(?:[系是属]|属于|构成|成立|认定为?|视为)"
 
 # The words that name a circumstance, or give all of its definition.
 _NAMES = {
-    "年龄大于75岁": r"[满过](?:七十五|75)周?岁|(?:七十五|75)周?岁以上",  # Article 17a
+    "年龄大于75岁": r"(?:[满过]|现年|时年)(?:七十[五六七八九]|[八九]十.?|7[5-9]|[89]\d)周?岁",  # Article 17a
     "聋哑或盲人": "又聋又哑|[系是为属](?:一名)?(?:聋哑|盲人(?!按摩))",  # Article 19
     "从犯": f"{_IS}(?:本案的?|共同犯罪中?的?)?从犯|从犯情节|犯罪中[^，]{{0,4}}起到?了?(?:次要|辅助)",  # Article 27
     "犯罪未遂": f"{_IS}(?:犯罪)?未遂|犯罪未遂",  # Article 23
@@ -28,27 +28,44 @@ _NAMES = {
     "累犯": f"{_IS}累犯|累犯情节",  # Article 65
 }
 _CUES = {
-    "came_forward": f"投案|自首|(?:主动|自动|自行|自己)[^，]{{0,4}}[到至向往][^，]{{0,20}}(?:{_POLICE}|案|队|局|纪委|交代)",
-    "came_when_called": "(?:电话|口头)[^，]{0,4}(?:通知|传唤|联系)[^。；]{0,24}(?:到案|归案|接受|到[^，]{0,12}[所局队])"
-    "|经[^，]{0,12}通知[^，]{0,6}到案",
-    "waited_for_police": "(?:现场|原地|家中)[^，]{0,4}等[候待]|等[候待][^，]{0,4}(?:警|公安|处理)|明知[^，]{0,6}报[警案]",
-    "called_police": "(?:主动|拨打)[^，]{0,8}(?:报警|报案|110)",
-    "told_unknown_crime": "尚未[^，]{0,6}(?:掌握|发觉)|未掌握|主动(?:如实)?(?:交[代待]|供述)",
+    "came_forward": f"""
+        投案 | 自首
+        | (?:主动|自动|自行|自己)[^，。；]{{0,4}}[到至向往][^，。；]{{0,20}}(?:{_POLICE}|案|[队局所]|纪委|交代)
+    """,
+    "came_when_called": """
+        (?:电话[^，。；]{0,4}(?:通知|传唤|联系)|[经接][^，。；]{0,12}通知)                 # 经民警电话通知
+        [^，。；]{0,24}?(?:，[^，。；]{0,30}?)?(?:[到归]案|接受|[到至往][^，。；]{0,12}[所局队关])
+    """,
+    "waited_for_police": """
+        (?:现场|原地|家中|医院)[^，。；]{0,4}等[候待] | 等[候待][^，。；]{0,4}(?:警|公安|处理)
+        | 明知[^，。；]{0,6}报[警案]
+    """,
+    "called_police": "(?:主动|拨打)[^，。；]{0,8}(?:报警|报案|110)",
+    "told_unknown_crime": "尚未[^，。；]{0,6}(?:掌握|发觉)|未掌握|主动(?:如实)?(?:交[代待]|供述)",
     "summoned": "传唤",
     "arrested": "抓获|查获|抓捕归案|扭送|被抓|捉获|挡获",
-    "confessed": "如实[^，]{0,8}(?:供述|供认|交[代待]|陈述)|供认不讳|坦白",
+    "confessed": "如实[^，。；]{0,8}?(?:供述|供认|交[代待]|陈述)|供认不讳|坦白",
     "pleaded_guilty": "认罪|(?:无|没有|不持)异议",
     "retracted": "翻供|拒不(?:供|交[代待]|认罪|承认)|否认",
-    "helped_arrest": f"(?:协助|配合|带领|帮助)(?:{_POLICE}[^。；]{{0,30}}|[^，]{{0,4}})(?:抓[获捕]|捉获)|(?:协助|配合|带领)下",
-    "informed": "检举|揭发|立功|提供[^，]{0,12}线索",
-    "persuaded": "(?:规劝|劝说|劝)[^。；]{0,20}(?:投案|自首|到案|归案)",
+    "helped_arrest": f"""
+        (?:协助|配合|带领|帮助)(?:{_POLICE}[^。；]{{0,30}}?|[^，。；]{{0,4}})(?:抓[获捕]|捉获)
+        | (?:协助|配合|带领)下[^。；]{{0,30}}?抓获
+    """,
+    "informed": "检举|揭发|立功|提供[^，。；]{0,12}线索",
+    "persuaded": "劝[^。；]{0,20}?(?:投案|自首|到案|归案)",
     "failed": "未遂|[未没][能有]?得[逞手]",
-    "fell_short": "未果|未能?成功|未成(?!年)|意志以外|未及|[未没][能有]?(?:插入|骗[得到取成]|[窃劫抢][得到]|获赔|理赔)",
-    "unsold": "(?:[尚还]未|未能?|没有)(?:来得及)?(?:销售|售出|出售|卖出|交付|支付)|待售",
+    "fell_short": "未果|未能?成功|未成(?!年)|意志以外|未及|[未没][能有]?(?:插入|骗[得到取成]|[窃劫抢][得到]|[获理]赔)",
+    "unsold": "(?:未能?|没有)(?:来得及)?(?:销售|售出|出售|卖出|交付|支付)|待售",
     "gave_up": "中止|[主自]动放弃",
     "principal": f"{_IS}(?:本案的?)?主犯",
-    "led": "主要作用|首要分子|纠集|指使|组织|雇[佣用请]|安排|提议|召集|邀[约集]|招[聘募]|出资|为首|授意|实际控制|法定代表人",
-    "followed": "受雇|受[^，]{0,10}(?:指使|安排|雇|邀|委托|指派)|被[^，]{0,8}(?:雇|纠集|邀|招|聘)|(?:指使|安排|授意|带领)下|应聘",
+    "led": """
+        主要作用 | 首要分子 | 为首 | 实际控制 | 法定代表人 | 出资
+        | 纠集 | 指使 | 组织 | 雇[佣用请] | 安排 | 提议 | 召集 | 邀[约集] | 招[聘募] | 授意
+    """,
+    "followed": """
+        受[^，。；]{0,10}(?:指使|安排|雇|邀|委托|指派) | 被[^，。；]{0,8}(?:雇|纠集|邀|招|聘)
+        | (?:指使|安排|授意|带领)下 | 应聘
+    """,
     "assisted": "从犯|次要作用|帮助|协助|帮忙|[望放把]风|放哨|接应|接送|看场|介绍|明知",
     "paid_wages": "工资|报酬|好处费|提成|业务员|员工",
     "minor": "未满(?:十[六八]|1[68])周?岁|未成年",
@@ -56,8 +73,9 @@ _CUES = {
 }
 _RECORD_CUES = ("prior_conviction", "served_prison", "released_lately", "sentenced_lately")
 CUES = (*_CUES, *_RECORD_CUES)
-PATTERNS = {name: re.compile(pattern) for name, pattern in (_NAMES | _CUES).items()}
-_WHOEVER_IS_NAMED = ("arrested", "summoned")  # These also follow their object, as in 民警抓获王某.
+PATTERNS = {name: re.compile(pattern, re.VERBOSE) for name, pattern in (_NAMES | _CUES).items()}
+# These are about whoever their clause names, even after them: 民警抓获王某, 电话通知王某到案.
+_WHOEVER_IS_NAMED = ("arrested", "summoned", "came_when_called")
 _WAYS_TO_SURRENDER = {"came_forward", "came_when_called", "waited_for_police", "told_unknown_crime"}
 
 _NEGATION = re.compile(
@@ -80,6 +98,7 @@ _SENTENCE = re.compile("[^。！？\n]+")
 _CLAUSE = re.compile("[^，；：]+")
 _DATED_EVENT = re.compile("[^，；。]*(?:，[^，；。]*)?")  # A date's own clause, and the next.
 _A_DEFENDANT = re.compile(rf"{DEFENDANT}|被告|[二两三四五六七八九十\d]人")
+_NO_VERB_YET = re.compile(rf"{DEFENDANT}(?:分别)?于[\d同年月日时许]+$")  # 王某于5月1日，李某于6月2日投案
 _MENTIONS = re.compile(DEFENDANTS)
 
 
@@ -122,6 +141,7 @@ class _FactReader:
         self._offences: list[int] = []
         self._subjects = Subjects(defendants)
         self._is_about_others = False
+        self._waiting: tuple[int, ...] = ()  # Subjects whose verb is still to come.
 
     def read(self) -> list[Signs]:
         for sentence in _SENTENCE.finditer(self._fact):
@@ -150,11 +170,12 @@ class _FactReader:
             is_plea = bool(is_plea or _PLEA.search(clause[0])) and not _FINDING.match(clause[0])
             self._read_clause(clause, is_plea)
             if record:
-                for defendant in self._about():
+                for defendant in set(self._about()):
                     self._records[defendant] += self._fact[clause.start() : clause.end() + 1]
             if _ARREST.search(clause[0]):
                 for defendant in defendants_in(clause[0]) or self._about():
                     self._signs[defendant].arrest.append(_MENTIONS.sub("某", clause[0]))
+            self._waiting = self._about() if _NO_VERB_YET.search(clause[0]) else ()
 
     def _read_clause(self, clause: re.Match[str], is_plea: bool) -> None:
         self._is_about_others |= bool(_SOMEONE_ELSE.match(clause[0]))
@@ -171,14 +192,16 @@ class _FactReader:
             self._is_about_others = False
 
     def _about(self) -> tuple[int, ...]:
-        return () if self._is_about_others else self._subjects.defendants
+        return () if self._is_about_others else (*self._waiting, *self._subjects.defendants)
 
     def _note(self, found: _Match, clause: str, is_plea: bool) -> None:
         before = self._fact[max(found.start - _LOOK_BEHIND, 0) : found.start]
         if _ONLY_MEANT.search(before):
             return
         is_negated = _NEGATION.search(before) or _NEGATION_AFTER.match(self._fact, found.end)
-        named = defendants_in(clause) if found.name in _WHOEVER_IS_NAMED else ()
+        named: tuple[int, ...] = ()
+        if found.name in _WHOEVER_IS_NAMED:
+            named = defendants_in(self._fact[found.start : found.end]) or defendants_in(clause)
         for defendant in named or self._about():
             signs = self._signs[defendant]
             if found.name in _CUES:

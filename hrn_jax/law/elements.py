@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from hrn_jax.law.statute import read_table
@@ -31,6 +32,13 @@ def elements_of(charge: str) -> Elements | None:
 def part_pattern(part: str) -> re.Pattern[str]:
     """How a fact tells of one word of a selective charge, such as the 运输 of 贩卖、运输毒品罪."""
     return _compiled(read_table("elements")["parts"].get(part, re.escape(part)))
+
+
+def families_among(charges: Sequence[str]) -> list[list[int]]:
+    """The groups of two or more of these official names that are easily confused, as indices. Groups may overlap."""
+    patterns = read_table("elements")["families"].values()
+    families = ([index for index, charge in enumerate(charges) if re.search(pattern, charge)] for pattern in patterns)
+    return [family for family in families if len(family) > 1]
 
 
 def _compiled(pattern: str) -> re.Pattern[str]:

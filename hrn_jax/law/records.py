@@ -34,9 +34,8 @@ _SENTENCE = re.compile(
 _RELEASE = re.compile("释放|假释|刑满|执行完毕|出狱|刑期[^，；]{0,20}至|服刑[^，；]{0,20}至")
 _NOT_COUNTED = re.compile("未成年|未满(?:十八|18)|交通肇事|过失|失火|责任事故|玩忽职守")
 _NEXT_CONVICTION = re.compile("[；。]|(?=[，、](?:又|曾)?因犯?[^，；。]{2,20}罪)")
-RECORD = re.compile(
-    "[因曾]犯|曾因|(?<![已另均])(?:[被获]判|(?<![被获])判处)|刑满|假释|前科"
-)  # In a sentence that tells of a record.
+# In a sentence that tells of a record. 已判刑 is said of accomplices who were tried apart.
+RECORD = re.compile("[因曾]犯|曾因|(?<![已另均])(?:[被获]判|(?<![被获])判处)|刑满|假释|前科")
 
 
 class Conviction(NamedTuple):

@@ -36,6 +36,17 @@ class View(NamedTuple):
         parts = [vectorizer.transform(texts[start : start + _ROWS_AT_ONCE]) for start in starts]
         return cls(sparse.vstack(parts, format="csr"), np.arange(len(texts)) if rows is None else rows)
 
+    def of_defendants(self, defendants: np.ndarray) -> Self:
+        texts, rows = np.unique(self.rows[defendants], return_inverse=True)
+        return type(self)(self.features if len(texts) == self.features.shape[0] else self.features[texts], rows)
+
+    def summed(self, values: np.ndarray) -> np.ndarray:
+        """[n-grams, columns]: the defendants' features, weighted by `values` [defendants, columns]."""
+        defendants = np.arange(len(self.rows))
+        shape = self.features.shape[0], len(defendants)
+        by_text = sparse.csr_array((np.ones(len(defendants), np.float32), (self.rows, defendants)), shape)
+        return self.features.T @ (by_text @ values)
+
 
 class Regression(NamedTuple):
     """Outputs that weigh the views alike."""
@@ -79,7 +90,7 @@ def fit_ridge(views: Sequence[View], regressions: Sequence[Regression], cases: n
     solvers = [_Solver(views, regression) for regression in regressions]
     for solver in solvers:
         solver.converge(without=held_out)
-    grams = [_gram_of_defendants(view, held_out) for view in views]
+    grams = [(gram(features), rows) for features, rows in (view.of_defendants(held_out) for view in views)]
     scores = np.hstack([solver.add(held_out, grams, cases) for solver in solvers])
     del grams
     if len(held_out) < len(cases):
@@ -146,30 +157,30 @@ class _Solver:
         self._targets = (regression.targets - self.bias).astype(np.float32)
         self._dual = np.zeros_like(self._targets)
 
-    def weights(self, view: int, dual: np.ndarray | None = None) -> np.ndarray:
+    def weights(self, view: int) -> np.ndarray:
         """[n-grams, outputs]"""
-        features, rows = self._views[view]
-        scales = np.full(len(rows), self.view_weights[view], np.float32)
-        by_text = sparse.csr_array((scales, (rows, np.arange(len(rows)))), (features.shape[0], len(rows)))
-        return features.T @ (by_text @ (self._dual if dual is None else dual))
+        return self._views[view].summed(self.view_weights[view] * self._dual)
 
     def converge(self, without: np.ndarray) -> None:
         """Fits the labelled defendants but for some, from where it stands."""
         rows = np.setdiff1d(self._labelled, without)
         if not rows.size:
             return
+        views = [(self._views[view].of_defendants(rows), weight) for view, weight in self.view_weights.items()]
 
-        def multiply(own: np.ndarray) -> np.ndarray:
-            dual = np.zeros((len(self._dual), own.shape[1]), np.float32)
-            dual[rows] = own
-            return self._kernel_times(dual)[rows] + own
+        def multiply(dual: np.ndarray) -> np.ndarray:
+            def through(view: View, weight: float) -> np.ndarray:
+                return (view.features @ view.summed(weight * dual))[view.rows]
+
+            with concurrent.futures.ThreadPoolExecutor() as threads:  # SciPy's sparse products release the GIL.
+                return sum(threads.map(through, *zip(*views, strict=True)), dual)
 
         tolerances = _TOLERANCE * np.maximum(np.linalg.norm(self._targets[rows], axis=0), 1)
         self._dual[rows] += conjugate_gradients(multiply, self._targets[rows] - multiply(self._dual[rows]), tolerances)
 
     def add(self, rows: np.ndarray, grams: Sequence[tuple[np.ndarray, np.ndarray]], cases: np.ndarray) -> np.ndarray:
         """Fits what is still wrong on some new defendants, and gives their scores without their own cases."""
-        scores = self._kernel_times(self._dual)[rows] if self._dual.any() else np.zeros_like(self._dual[rows])
+        scores = self._predict(rows)
         places = np.flatnonzero(np.isin(rows, self._labelled))
         if places.size:
             kernel = np.zeros((len(places), len(places)), np.float32)
@@ -181,17 +192,17 @@ class _Solver:
             own = rows[places]
             self._dual[own], errors = solve(kernel, self._targets[own] - scores[places], cases[own])
             if len(places) < len(rows):  # The unlabelled get the scores of the whole fit.
-                scores = self._kernel_times(self._dual)[rows]
+                scores = self._predict(rows)
             scores[places] = self._targets[own] - errors
         return scores + self.bias.astype(np.float32)
 
-    def _kernel_times(self, dual: np.ndarray) -> np.ndarray:
-        def through(view: int) -> np.ndarray:
-            features, rows = self._views[view]
-            return (features @ self.weights(view, dual))[rows]
-
-        with concurrent.futures.ThreadPoolExecutor() as threads:  # SciPy's sparse products release the GIL.
-            return sum(threads.map(through, self.view_weights), np.zeros_like(dual))
+    def _predict(self, defendants: np.ndarray) -> np.ndarray:
+        """Without the bias."""
+        scores = np.zeros_like(self._dual[defendants])
+        for view in self.view_weights if self._dual.any() else ():
+            features, rows = self._views[view].of_defendants(defendants)
+            scores += (features @ self.weights(view))[rows]
+        return scores
 
 
 def _sample_of_cases(cases: np.ndarray) -> np.ndarray:
@@ -199,12 +210,6 @@ def _sample_of_cases(cases: np.ndarray) -> np.ndarray:
     _, numbers = np.unique(cases, return_inverse=True)
     share = min(MOST_HELD_OUT / len(cases), 1)
     return np.flatnonzero(np.ceil((numbers + 1) * share) > np.ceil(numbers * share))
-
-
-def _gram_of_defendants(view: View, defendants: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The gram of their distinct texts, and each one's row of it."""
-    texts, rows = np.unique(view.rows[defendants], return_inverse=True)
-    return gram(view.features[texts]), rows
 
 
 def _largest_weights(views: Sequence[View], solvers: Sequence[_Solver]) -> dict[str, np.ndarray]:
@@ -224,10 +229,8 @@ def _largest_weights(views: Sequence[View], solvers: Sequence[_Solver]) -> dict[
         first_column += len(solver.bias)
     effects, *entries = map(np.concatenate, zip(*found, strict=True))
     largest = _largest(effects, kept)
-    arrays = [np.pad(entry[largest], (0, kept - len(largest))) for entry in entries]
-    return {
-        name: array.astype(dtype) for (name, (_, dtype)), array in zip(shapes.items(), [*arrays, bias], strict=True)
-    }
+    arrays = [*(np.pad(entry[largest], (0, kept - len(largest))) for entry in entries), bias]
+    return {name: array.astype(dtype) for (name, (_, dtype)), array in zip(shapes.items(), arrays, strict=True)}
 
 
 def _largest(values: np.ndarray, count: int) -> np.ndarray:

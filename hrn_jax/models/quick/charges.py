@@ -5,83 +5,38 @@ pair, above all by how much of the offence's elements the defendant's part of th
 sets, and last comes the wording of each selective charge: 贩卖毒品罪 or 贩卖、运输毒品罪.
 """
 
-import collections
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse, special
 
 from hrn_jax.law.elements import part_pattern
-from hrn_jax.law.statute import charge_parts, find_charge
+from hrn_jax.law.statute import find_charge
 from hrn_jax.models.linear.heads import case_means
-from hrn_jax.models.linear.ridge import Regression, View
-from hrn_jax.models.quick.reading import FactReadings
+from hrn_jax.models.linear.ridge import View
+from hrn_jax.models.quick.charge_index import ChargeIndex, ChargeScores
+from hrn_jax.models.quick.reading import CLAUSES, FACT, SENTENCES, FactReadings
 from hrn_jax.models.quick.softmax import fit_logistic, fit_softmax
 from hrn_jax.models.quick.story import ELEMENT_FEATURES, SCOPES
 from hrn_jax.models.trees import Shapes, forest_arrays, forest_shapes, predict_forest
 from hrn_jax.text.tfidf import Vectorizer
 
-_VIEW_WEIGHTS = {0: 3.0, 1: 1.5, 2: 1.0}
+_STORY_VIEWS = (FACT, SENTENCES, CLAUSES)
 _PROPOSED = 10  # Offences for each defendant. They hold all the true ones for 96% of real defendants.
 _LIKENESS_WEIGHT = 2.0  # In proposing. It brings in rare offences, whose ridge scores are always low.
-_FEWEST_FOR_A_PART = 5  # Defendants with a part of a selective charge, and without it, for it to get a ridge score.
 _FOLDS, _TREES, _DEPTH = 3, 120, 5  # Each fold's trees give the next step unseen scores. Their mean predicts.
 _CASES_FOR_TREES = 200  # With this many the trees count as much as the linear scores, and with fewer not at all.
 _SETS_COMPARED = 24  # In training. The others have next to no probability.
 _NOT_PROPOSED = -8.0  # The log odds of any other offence.
 
 # The weights that a corpus of a few cases gets. They go mostly by the ridge scores.
-_SCORE_FEATURES, _LIKENESS_FEATURES = 6, len(_VIEW_WEIGHTS)
+_SCORE_FEATURES, _LIKENESS_FEATURES = 10, len(_STORY_VIEWS)
 _DEFAULT_PAIR = np.pad([10.0], (0, _SCORE_FEATURES + _LIKENESS_FEATURES + ELEMENT_FEATURES - 1))
 _DEFAULT_ODDS = np.array([-5.0, 10.0, 0.0])
 _DEFAULT_SET = np.array([1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0])
 _DEFAULT_WORDING = np.array([0.5, 4.0, 0.0, 0.0, 0.0, 0.0, 0.0])
 _PENALTY = 0.3
-
-
-class ChargeIndex:
-    """The training labels as the law groups them. A charge that the law lacks is an offence of its own."""
-
-    def __init__(self, counts: Mapping[tuple[str, ...], int]) -> None:
-        """`counts` has the number of training defendants for each set of charges as written."""
-        self.sets, self.set_counts = list(counts), np.array(list(counts.values()))
-        self.charges = sorted({charge for charges in counts for charge in charges})
-        self.offences = sorted(set(map(_offence, self.charges)))
-        self.offence_of_charge = _numbers(list(map(_offence, self.charges)), self.offences)
-        self.charges_of_set = _members(self.sets, self.charges)
-        self.charge_counts = self.set_counts @ self.charges_of_set
-
-        as_offences = [tuple(sorted(set(map(_offence, charges)))) for charges in self.sets]
-        offence_sets = sorted(set(as_offences))
-        self.offence_set_of_set = _numbers(as_offences, offence_sets)
-        self.offences_of_offence_set = _members(offence_sets, self.offences)
-        self.offence_set_counts = np.bincount(self.offence_set_of_set, self.set_counts)
-        self.offence_counts = self.offence_set_counts @ self.offences_of_offence_set
-
-        parts = [[(_offence(charge), part) for part in charge_parts(charge)] for charge in self.charges]
-        with_part = collections.Counter[tuple[str, str]]()
-        for own, count in zip(parts, self.charge_counts, strict=True):
-            with_part.update(dict.fromkeys(own, count))
-        totals = dict(zip(self.offences, np.bincount(self.offence_of_charge, self.charge_counts), strict=True))
-        minority = {part: min(count, totals[part[0]] - count) for part, count in with_part.items()}
-        # Those that tell an offence's wordings apart, the best attested first.
-        self.parts = sorted((part for part in minority if minority[part]), key=lambda part: (-minority[part], part))
-        self.scored_parts = sum(minority[part] >= _FEWEST_FOR_A_PART for part in self.parts)
-        self.offence_of_part = _numbers([offence for offence, _ in self.parts], self.offences)
-        self.parts_of_charge = _members(parts, self.parts)
-
-    @property
-    def outputs(self) -> int:
-        """The ridge's columns: the offences, then the scored parts."""
-        return len(self.offences) + self.scored_parts
-
-    def regression(self, truth: np.ndarray) -> Regression:
-        """`truth` is each defendant's index into `sets`, or -1."""
-        offences = self.offences_of_offence_set[self.offence_set_of_set]
-        parts = (self.charges_of_set @ self.parts_of_charge)[:, : self.scored_parts]
-        targets = np.minimum(sparse.hstack([offences, parts]).toarray(), 1)[truth]
-        return Regression(_VIEW_WEIGHTS, np.where(truth[:, None] < 0, np.nan, targets))
 
 
 def param_shapes() -> Shapes:
@@ -105,14 +60,14 @@ class ChargeScorer:
         self._index, self._params = index, params
         self._descriptions = vectorizer.transform(list(map(_description, index.offences))).T.tocsr()
 
-    def probabilities(self, reading: FactReadings, views: Sequence[View], scores: np.ndarray) -> np.ndarray:
+    def probabilities(self, reading: FactReadings, views: Sequence[View], scores: ChargeScores) -> np.ndarray:
         """[defendants, `ChargeIndex.sets`]"""
         proposals = self._propose(reading, views, scores)
         by_trees = predict_forest("charges.trees", self._params, self._tree_features(reading, proposals))
         set_features = self._set_features(reading, proposals, by_trees)
         return self._combined(set_features, self._wording_features(reading, proposals, scores))
 
-    def fit(self, reading: FactReadings, views: Sequence[View], scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    def fit(self, reading: FactReadings, views: Sequence[View], scores: ChargeScores, truth: np.ndarray) -> np.ndarray:
         """`scores` were made without each defendant's own case. Gives probabilities that are held out as well."""
         index, labelled = self._index, truth[:, None] >= 0
         offence_sets = index.offence_set_of_set[truth]
@@ -124,23 +79,31 @@ class ChargeScorer:
         self._fit_wording(reading, wording_features, index.charges_of_set[truth].toarray() * labelled)
         return self._combined(set_features, wording_features)
 
-    def _propose(self, reading: FactReadings, views: Sequence[View], scores: np.ndarray) -> _Proposals:
+    def _propose(self, reading: FactReadings, views: Sequence[View], scores: ChargeScores) -> _Proposals:
         index = self._index
-        own = scores[:, : len(index.offences)]
+        own = scores.offences
         of_case = case_means(own, reading.cases)
-        likeness = [(views[view].features @ self._descriptions).toarray()[views[view].rows] for view in _VIEW_WEIGHTS]
+        likeness = [(views[view].features @ self._descriptions).toarray()[views[view].rows] for view in _STORY_VIEWS]
         merit = own + of_case / 2 + _LIKENESS_WEIGHT * (likeness[0] + likeness[1]) / 2
         offences = np.argsort(-merit, axis=1, kind="stable")[:, :_PROPOSED]
 
-        own, of_case, *likeness = (np.take_along_axis(one, offences, axis=1) for one in (own, of_case, *likeness))
-        roots, log_counts = np.sqrt(np.maximum([own, of_case], 0)), np.log(index.offence_counts)[offences]
-        by_scores = [own, roots[0], of_case, roots[1], log_counts, log_counts * roots[0]]
+        in_family = scores.within_families
+        by_offence = np.stack([own, of_case, in_family, case_means(in_family, reading.cases), *likeness], axis=-1)
+        by_scores, likenesses = np.split(np.take_along_axis(by_offence, offences[..., None], axis=1), [4], axis=-1)
+        roots, log_counts = np.sqrt(by_scores.clip(0)), np.log(index.offence_counts)[offences, None]
         elements = []
         for story, proposed in zip(reading.stories, reading.by_case(offences), strict=True):
             distinct, places = np.unique(proposed, return_inverse=True)
             found = np.stack([story.element_features(index.offences[offence]) for offence in distinct], axis=1)
             elements.append(np.take_along_axis(found, places.reshape(*proposed.shape, 1), axis=1))
-        features = [np.stack(by_scores, axis=-1), 10 * np.stack(likeness, axis=-1), np.concatenate(elements)]
+        features = [
+            by_scores,
+            roots,
+            log_counts,
+            log_counts * roots[..., :1],
+            10 * likenesses,
+            np.concatenate(elements),
+        ]
         return _Proposals(offences, np.concatenate(features, axis=-1, dtype=np.float32))
 
     def _odds_features(self, proposals: _Proposals) -> np.ndarray:
@@ -166,9 +129,13 @@ class ChargeScorer:
         is_known = _elsewhere(has_offence, self._index.offence_counts, reading) & has_offence.any(axis=1, keepdims=True)
         is_known = np.take_along_axis(is_known, proposals.offences, axis=1)
         weights = reading.row_weights[:, None] * is_known
-        self._params["charges.pair"] = fit_softmax(proposals.features, is_true * weights, is_known, _DEFAULT_PAIR, _PENALTY)
+        self._params["charges.pair"] = fit_softmax(
+            proposals.features, is_true * weights, is_known, _DEFAULT_PAIR, _PENALTY
+        )
         features = self._odds_features(proposals)[is_known]
-        self._params["charges.odds"] = fit_logistic(features, is_true[is_known], weights[is_known], _DEFAULT_ODDS, _PENALTY)
+        self._params["charges.odds"] = fit_logistic(
+            features, is_true[is_known], weights[is_known], _DEFAULT_ODDS, _PENALTY
+        )
         return self._fit_trees(reading, proposals, is_true.ravel(), weights.ravel())
 
     def _fit_trees(
@@ -223,13 +190,15 @@ class ChargeScorer:
         truth = is_true[rows, compared] * reading.row_weights[:, None]
         self._params["charges.set"] = fit_softmax(features[rows, compared], truth, is_known, _DEFAULT_SET, _PENALTY)
 
-    def _wording_features(self, reading: FactReadings, proposals: _Proposals, scores: np.ndarray) -> np.ndarray:
+    def _wording_features(self, reading: FactReadings, proposals: _Proposals, scores: ChargeScores) -> np.ndarray:
         """[defendants, charges, features]. A charge's features are the sums of its parts'."""
         index = self._index
-        by_part = np.zeros((len(scores), len(index.parts), 2 + len(SCOPES)), np.float32)
+        by_part = np.zeros((len(scores.parts), len(index.parts), 2 + len(SCOPES)), np.float32)
         by_part[..., 1] = 1
-        whole = np.maximum(scores[:, index.offence_of_part[: index.scored_parts]], 0.2)  # A low score is mostly noise.
-        by_part[:, : index.scored_parts, 0] = np.clip(scores[:, len(index.offences) :] / whole, 0, 1) - 0.5
+        whole = np.maximum(
+            scores.offences[:, index.offence_of_part[: index.scored_parts]], 0.2
+        )  # A low score is mostly noise.
+        by_part[:, : index.scored_parts, 0] = np.clip(scores.parts / whole, 0, 1) - 0.5
         cases = zip(reading.stories, reading.by_case(proposals.offences), reading.by_case(by_part), strict=True)
         for story, proposed, own in cases:
             for part in np.flatnonzero(np.isin(index.offence_of_part, proposed[:, : _PROPOSED // 2])):
@@ -265,11 +234,6 @@ class ChargeScorer:
         return spread
 
 
-def _offence(charge: str) -> str:
-    known = find_charge(charge)
-    return known.name if known else charge
-
-
 def _description(offence: str) -> str:
     known = find_charge(offence)
     return " ".join([offence.removesuffix("罪"), *((known.description, *known.cues) if known else ())])
@@ -285,14 +249,3 @@ def _shares_within(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Each column as a share of the columns of its group."""
     members = sparse.csr_array((np.ones(len(groups)), (np.arange(len(groups)), groups)))
     return values / (values @ members)[:, groups]
-
-
-def _numbers(values: Sequence[Hashable], among: Sequence[Hashable]) -> np.ndarray:
-    numbers = {value: number for number, value in enumerate(among)}
-    return np.array([numbers[value] for value in values], int)
-
-
-def _members(sets: Sequence[Sequence[Hashable]], among: Sequence[Hashable]) -> sparse.csr_array:
-    """[sets, among]: 1 where a set holds the value."""
-    holds = [[value in own for value in among] for own in map(set, sets)]
-    return sparse.csr_array(np.array(holds, np.float32).reshape(len(sets), len(among)))

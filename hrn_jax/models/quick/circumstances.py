@@ -10,7 +10,16 @@ from hrn_jax.cases.case import CIRCUMSTANCES, Judgment
 from hrn_jax.law.circumstances import PATTERNS
 from hrn_jax.models.linear.heads import case_means
 from hrn_jax.models.linear.ridge import Regression
-from hrn_jax.models.quick.reading import PROMINENCE_FEATURES, FactReadings
+from hrn_jax.models.quick.reading import (
+    ARRESTS,
+    CLAUSES,
+    FACT,
+    OWN_ARREST,
+    PROMINENCE,
+    PROMINENCE_FEATURES,
+    SENTENCES,
+    FactReadings,
+)
 from hrn_jax.models.quick.softmax import fit_logistic
 from hrn_jax.models.quick.story import SCOPES
 from hrn_jax.models.trees import Shapes
@@ -21,8 +30,8 @@ SETS = [tuple(itertools.compress(CIRCUMSTANCES, row)) for row in _HOLDS]
 _SURRENDER, _CONFESSION = CIRCUMSTANCES.index("自首"), CIRCUMSTANCES.index("坦白")
 _FROM_STORY = tuple(label for label in CIRCUMSTANCES if label not in ("自首", "坦白"))
 _OUTPUTS = (*_FROM_STORY, "自首", "坦白")  # The order of the ridge's columns.
-_STORY_VIEW_WEIGHTS = {0: 0.35, 1: 0.25, 2: 0.5}
-_ARREST_VIEW_WEIGHTS = {0: 0.3, 2: 0.1, 3: 0.3, 4: 0.4}
+_STORY_VIEW_WEIGHTS = {FACT: 0.35, SENTENCES: 0.25, CLAUSES: 0.5, PROMINENCE: 0.1}
+_ARREST_VIEW_WEIGHTS = {FACT: 0.35, SENTENCES: 0.1, CLAUSES: 0.15, ARRESTS: 0.2, OWN_ARREST: 0.3}
 
 # The cues of each circumstance, with the log odds that each adds until training cases say otherwise.
 _ARREST_CUES = dict.fromkeys(
@@ -69,7 +78,9 @@ def fit(reading: FactReadings, scores: np.ndarray) -> dict[str, np.ndarray]:
     for index, label in enumerate(CIRCUMSTANCES):
         rows = labelled & ~surrendered if index == _CONFESSION else labelled
         features, holds = _features(label, reading, scores)[rows], truth[rows, index] == 1
-        arrays[f"circumstances.{index}"] = fit_logistic(features, holds, reading.row_weights[rows], _default_weights(label), _PENALTY)
+        arrays[f"circumstances.{index}"] = fit_logistic(
+            features, holds, reading.row_weights[rows], _default_weights(label), _PENALTY
+        )
     return arrays
 
 

@@ -13,12 +13,13 @@ from hrn_jax.cases.case import CIRCUMSTANCES, KINDS, Judgment
 from hrn_jax.datasets.corpus import Corpus
 from hrn_jax.models import sentencing
 from hrn_jax.models.decisions import Candidates, articles_by_law, find_candidates
+from hrn_jax.models.linear.config import vocabulary_size
+from hrn_jax.models.linear.relationships import relationship_shapes
 from hrn_jax.models.linear.ridge import ridge_shapes
 from hrn_jax.models.quick import charges, circumstances
+from hrn_jax.models.quick.charge_index import ChargeIndex
 from hrn_jax.models.quick.reading import VIEWS
 from hrn_jax.models.trees import Shapes
-
-_MOST_NGRAMS, _NGRAMS_PER_CASE = 2**16, 256  # A small corpus shares few n-grams, and so gets small arrays.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +37,7 @@ class QuickConfig:
         if offences and len(offences.kinds) > 1:
             rows = tuple((articles or articles_of(own, offences), own) for articles, own in offences.rows)
             offences = dataclasses.replace(offences, rows=rows)
-        return cls(kinds, offences, min(_MOST_NGRAMS, _NGRAMS_PER_CASE * len(corpus)))
+        return cls(kinds, offences, vocabulary_size(corpus))
 
     def to_json(self) -> dict[str, Any]:
         return {"kinds": self.kinds, "offences": self.offences and self.offences.to_json(), "ngrams": self.ngrams}
@@ -47,12 +48,12 @@ class QuickConfig:
         return cls(tuple(saved["kinds"]), offences, saved["ngrams"])
 
     @functools.cached_property
-    def charge_index(self) -> charges.ChargeIndex:
+    def charge_index(self) -> ChargeIndex:
         assert self.offences
         counts = collections.Counter[tuple[str, ...]]()
         for row, count in zip(self.offences.rows, self.offences.counts, strict=True):
             counts[row[-1]] += count
-        return charges.ChargeIndex(counts)
+        return ChargeIndex(counts)
 
     def charge_sets(self, judgments: Sequence[Judgment]) -> np.ndarray:
         """Each one's index into `charge_index.sets`, or -1."""
@@ -83,12 +84,7 @@ class QuickConfig:
         }
         for decision in self.outputs:
             shapes |= by_decision[decision]
-        if "relationships" in self.kinds:
-            shapes |= {
-                name.replace("ngrams", "relationships"): shapes[name] for name in ("ngrams.buckets", "ngrams.idf")
-            }
-            shapes["relationships.weights"] = ((self.ngrams + 1,), np.float32)
-        return shapes
+        return shapes | (relationship_shapes(self.ngrams) if "relationships" in self.kinds else {})
 
 
 def articles_of(charges: tuple[str, ...], offences: Candidates) -> tuple[str, ...]:

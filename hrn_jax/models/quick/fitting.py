@@ -13,13 +13,13 @@ from hrn_jax.models.quick import circumstances
 from hrn_jax.models.quick.charges import ChargeScorer
 from hrn_jax.models.quick.config import QuickConfig
 from hrn_jax.models.quick.model import accused
-from hrn_jax.models.quick.reading import FactReadings
+from hrn_jax.models.quick.reading import ARRESTS, CLAUSES, FACT, SENTENCES, FactReadings
 from hrn_jax.text.redaction import RedactedCases
 from hrn_jax.text.tfidf import Vectorizer, fit_vocabulary
 
 Arrays = dict[str, np.ndarray]
 
-_OPINION_VIEW_WEIGHTS = {0: 1.6, 1: 0.8, 2: 0.8}
+_OPINION_VIEW_WEIGHTS = {FACT: 1.6, SENTENCES: 0.8, CLAUSES: 0.8}
 _GOLD = ("charges", "circumstances")
 _LEAST_PROBABILITY = 1e-6  # Keeps the loss finite for an answer that the law rules out.
 
@@ -42,7 +42,7 @@ def _fit_ngrams(config: QuickConfig, reading: FactReadings) -> tuple[Arrays, Vec
     texts, groups = reading.redacted_texts()
     view_texts = reading.view_texts(texts)
     # The clauses add the n-grams around the defendant's own placeholder.
-    documents = [" ".join(own["fact"] + own["clauses"] + own["arrests"]) for own in view_texts]
+    documents = [" ".join(own[FACT] + own[CLAUSES] + own[ARRESTS]) for own in view_texts]
     buckets, idf = fit_vocabulary(documents, groups, config.ngrams)
     params = {"ngrams.buckets": buckets, "ngrams.idf": idf}
     if "relationships" in config.kinds:
@@ -57,7 +57,7 @@ def _regressions(config: QuickConfig, reading: FactReadings) -> list[Regression]
     if "circumstances" in config.outputs:
         regressions += circumstances.regressions(reading.judgments)
     if "offence" in config.outputs:
-        regressions.append(config.charge_index.regression(config.charge_sets(reading.judgments)))
+        regressions += config.charge_index.regressions(config.charge_sets(reading.judgments), reading.cases)
     if "term" in config.outputs:
         gold = accused(config, reading, {}, np.zeros((len(reading.cases), sentencing.OPINIONS)), _GOLD)
         targets = sentencing.opinion_targets(gold, [judgment.term for judgment in reading.judgments])
@@ -82,7 +82,7 @@ def _fit_decisions(
         losses["circumstances"] = _loss(probabilities["circumstances"], circumstances.set_numbers(reading.judgments))
     if config.offences:
         scorer, truth = ChargeScorer(config.charge_index, vectorizer, params), config.charge_sets(reading.judgments)
-        probabilities["offence"] = scorer.fit(reading, views, scores["offence"], truth)
+        probabilities["offence"] = scorer.fit(reading, views, config.charge_index.scores(scores["offence"]), truth)
         losses[config.offences.scored_kind] = _loss(probabilities["offence"], truth)
     if "term" in scores:
         gold, predicted = (accused(config, reading, probabilities, scores["term"], given) for given in (_GOLD, ()))

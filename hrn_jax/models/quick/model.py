@@ -18,7 +18,7 @@ from hrn_jax.models.quick.charges import ChargeScorer
 from hrn_jax.models.quick.config import QuickConfig, articles_of
 from hrn_jax.models.quick.reading import VIEWS, FactReadings
 from hrn_jax.models.seam import AnswerScores
-from hrn_jax.models.sentencing import Accused, Sentence, Sentencer
+from hrn_jax.models.sentencing import Accused, Sentencer, TermAnswer
 from hrn_jax.text.tfidf import Vectorizer
 
 _CASES_AT_ONCE = 256  # Bounds the memory of a prediction.
@@ -33,7 +33,7 @@ class _Scored(NamedTuple):
     case: int  # An index into the cases.
     index: int  # An index into that case's defendants.
     probabilities: dict[str, np.ndarray]  # By decision, but for the term.
-    sentence: Sentence | None
+    sentence: TermAnswer | None
 
 
 class QuickModel:
@@ -103,7 +103,7 @@ class QuickModel:
 
     def _score_reading(
         self, reading: FactReadings, given: Collection[str]
-    ) -> tuple[dict[str, np.ndarray], list[Sentence]]:
+    ) -> tuple[dict[str, np.ndarray], list[TermAnswer]]:
         views = reading.views(reading.view_texts(reading.texts()), self._vectorizer)
         all_scores = self._ridge.scores(views)
         scores = {decision: all_scores[:, columns] for decision, columns in self.config.outputs.items()}
@@ -113,12 +113,12 @@ class QuickModel:
                 self._params, reading, scores["circumstances"]
             )
         if "offence" in scores:
-            probabilities["offence"] = self._charges.probabilities(reading, views, scores["offence"])
+            by_ridge = self.config.charge_index.scores(scores["offence"])
+            probabilities["offence"] = self._charges.probabilities(reading, views, by_ridge)
         if not self._sentencer:
             return probabilities, []
-        return probabilities, self._sentencer.predict(
-            accused(self.config, reading, probabilities, scores["term"], given)
-        )
+        rows = accused(self.config, reading, probabilities, scores["term"], given)
+        return probabilities, self._sentencer.predict(rows)
 
     def _choices(self, scored: _Scored, given_charges: tuple[str, ...] | None) -> list[Choice]:
         choices, offences = [], self.config.offences

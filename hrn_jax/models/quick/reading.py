@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from hrn_jax.cases.case import Case, Judgment
 from hrn_jax.cases.names import split_at_mentions
@@ -23,9 +24,8 @@ from hrn_jax.models.quick.story import AttributedStory
 from hrn_jax.text.redaction import redact
 from hrn_jax.text.tfidf import Vectorizer
 
-# The first three are `linear`'s views of the story.
-VIEWS = ("fact", "sentences", "clauses", "arrests", "own arrest")
-_SHARED_VIEWS = ("fact", "arrests")  # One text for all of a case's defendants.
+# The ridge's views, by index. The first three are `linear`'s, of the story. The last holds numbers, not n-grams.
+VIEWS = FACT, SENTENCES, CLAUSES, ARRESTS, OWN_ARREST, PROMINENCE = range(6)
 PROMINENCE_FEATURES = 6
 
 
@@ -122,23 +122,24 @@ class FactReadings:
         pairs = zip(cases, parts, strict=True)
         return [Texts(dataclasses.replace(case, fact=fact), arrests) for case, (fact, *arrests) in pairs], groups
 
-    def view_texts(self, texts: Sequence[Texts]) -> list[dict[str, list[str]]]:
+    def view_texts(self, texts: Sequence[Texts]) -> list[dict[int, list[str]]]:
         """For each case, by view. A defendant whom the story does not name has no sentences and no clauses."""
         found = []
         for one, (story, arrests) in zip(self.readings, texts, strict=True):
             views = views_of(story)
-            by_view = {
-                "fact": views.texts["fact"],
-                "arrests": ["。".join(dict.fromkeys(arrests))],
-                "own arrest": arrests,
-            }
-            for view in ("sentences", "clauses"):
-                own = dict(zip(views.named, views.texts[view], strict=True))
+            by_view = {FACT: views.texts["fact"], ARRESTS: ["。".join(dict.fromkeys(arrests))], OWN_ARREST: arrests}
+            for view, name in ((SENTENCES, "sentences"), (CLAUSES, "clauses")):
+                own = dict(zip(views.named, views.texts[name], strict=True))
                 by_view[view] = [own.get(index, "") for index in one.named]
             found.append(by_view)
         return found
 
-    def views(self, view_texts: Sequence[dict[str, list[str]]], vectorizer: Vectorizer) -> list[View]:
+    def views(self, view_texts: Sequence[dict[int, list[str]]], vectorizer: Vectorizer) -> list[View]:
         """In the order of `VIEWS`."""
-        texts = {view: [text for own in view_texts for text in own[view]] for view in VIEWS}
-        return [View.of(vectorizer, texts[view], self.cases if view in _SHARED_VIEWS else None) for view in VIEWS]
+        views = []
+        for view in range(PROMINENCE):
+            texts = [text for own in view_texts for text in own[view]]
+            views.append(View.of(vectorizer, texts, self.cases if view in (FACT, ARRESTS) else None))
+        prominence = sparse.csr_array(self.prominence)
+        prominence.resize(len(self.cases), views[FACT].features.shape[1])  # All views are stored with one width.
+        return [*views, View(prominence, np.arange(len(self.cases)))]
