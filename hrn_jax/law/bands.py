@@ -132,9 +132,9 @@ def _is_possible(grade: Grade, scale: Scale, quantities: Quantities) -> bool:
     values = {measure: _value(quantities.in_case, measure) for measure in grade.thresholds}
     if any(values[measure] >= share * may for measure, (may, _) in grade.thresholds.items()):
         return True
-    # Where the offence itself takes an amount and the fact gives none, nothing is ruled out.
-    needed = scale.grades[0].thresholds
-    return bool(needed) and not any(_value(quantities.in_case, measure) for measure in needed)
+    # Where the offence itself takes an amount and the fact gives none that could decide a band, nothing is ruled out.
+    deciding = (measure for one in scale.grades for measure, (_, does) in one.thresholds.items() if does < math.inf)
+    return bool(scale.grades[0].thresholds) and not any(_value(quantities.in_case, measure) for measure in deciding)
 
 
 def _value(amounts: Amounts, measure: str) -> float:

@@ -128,7 +128,7 @@ _UNITS = (
 )
 FIGURE = re.compile(f"(?<!第)({NUMBER})(?:{'|'.join(f'({unit.pattern})' for unit in _UNITS)})")
 _RATE_BEFORE = re.compile("每[^，]{0,8}$|单价|[月日年]薪|底薪")
-_RATE_AFTER = re.compile("[/／每]|一[克个包天张条次]|不等|以[上下]|[至到—~-]")
+_RATE_AFTER = re.compile(r"[/／每]|一[克个包天张条]|不等|[至到—~-]\d[\d.]{0,12}万?[元克]")  # A rate, or a span of them.
 _TOTAL = re.compile(
     "共(?!同|[谋有用])|[合总累]计|总[额价金数重]|涉案[金数]额|犯罪[金数]额|其中|剩[余下]|余[下款]|[含此该]"
 )

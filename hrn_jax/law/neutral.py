@@ -72,9 +72,13 @@ def story_of(case: Case) -> Story:
 
 def neutral_case(case: Case) -> Case:
     """The case with only its story, and no size to any amount. A defendant may no longer be mentioned."""
-    story = _AMOUNT.sub(lambda amount: "若干" + _UNIT_OF[amount.lastgroup], "".join(story_of(case).sentences))
+    story = without_amounts("".join(story_of(case).sentences))
     fact = re.sub(DEFENDANT, lambda mark: case.names[defendants_in(mark[0])[0]], story)
     return dataclasses.replace(case, fact=fact)
+
+
+def without_amounts(text: str) -> str:
+    return _AMOUNT.sub(lambda amount: "若干" + _UNIT_OF[amount.lastgroup], text)
 
 
 def _without_circumstances(sentence: str) -> str:

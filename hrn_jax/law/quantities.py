@@ -12,8 +12,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from hrn_jax.cases.case import Case
-from hrn_jax.law.measures import NOT_ADDED_UP, Figure, drug_strength, facts_in, figures_in
-from hrn_jax.law.neutral import story_of
+from hrn_jax.law.measures import CLAUSE, NOT_ADDED_UP, Figure, drug_strength, facts_in, figures_in
+from hrn_jax.law.neutral import story_of, without_amounts
 from hrn_jax.law.statute import Charge
 from hrn_jax.text.subjects import DEFENDANT, DEFENDANTS, defendants_in
 
@@ -69,7 +69,16 @@ class Count:
 
     @functools.cached_property
     def facts(self) -> set[str]:
-        return facts_in(self.text)
+        return facts_in(self._neutral_text)
+
+    @functools.cached_property
+    def clauses(self) -> int:
+        return len(CLAUSE.findall(self._neutral_text))
+
+    @functools.cached_property
+    def _neutral_text(self) -> str:
+        """So that how an amount is written cannot move a word into a pattern's reach."""
+        return without_amounts(self.text)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,7 +8,14 @@ from importlib import resources
 from typing import Any, NamedTuple
 
 SHORTEST_IMPRISONMENT = 6  # Months, by article 45.
-_KINDS = {"拘役": "detention", "管制": "surveillance", "罚金": "fine", "剥权": "deprivation_of_rights", "无期": "life", "死刑": "death"}
+_KINDS = {
+    "拘役": "detention",
+    "管制": "surveillance",
+    "罚金": "fine",
+    "剥权": "deprivation_of_rights",
+    "无期": "life",
+    "死刑": "death",
+}
 _NOT_COMPARED = re.compile(r"[\s、,，()（）的]|非法|罪+$")  # Courts add and drop these freely.
 _BORDER = re.compile("国?边境")
 

@@ -32,7 +32,7 @@ from hrn_jax.models.sentencing_features import (
 )
 from hrn_jax.models.trees import Shapes, forest_arrays, forest_shapes, predict_forest
 
-__all__ = ["OPINIONS", "PARAM_SHAPES", "Accused", "TermAnswer", "Sentencer", "fit", "opinion_targets"]
+__all__ = ["OPINIONS", "PARAM_SHAPES", "Accused", "Sentencer", "TermAnswer", "fit", "opinion_targets"]
 
 Arrays = dict[str, np.ndarray]
 
@@ -52,8 +52,10 @@ _MONTHS = np.array([np.inf if term.months is None else term.months for term in T
 _LENGTHS = np.array([log_months(term.months) for term in TERMS], np.float32)
 _LENGTHS[-2:] += [0.15, 0.3]  # Death is a step beyond life.
 _CLASSES = np.array([term.term_class for term in TERMS])
+_CLASS_OF_DETENTION = Term("detention", 1).term_class
 _IN_CLASS = np.eye(TERM_CLASSES, dtype=np.float32)[_CLASSES]
 _BAND_EDGES = np.array([36, 60, 84, 120, 180])
+_SHORT_STORY = 15  # Clauses.
 
 # The linear model's weights before any case is seen.
 _LINEAR_PRIOR = {
@@ -124,9 +126,10 @@ class Sentencer:
         """The rows of a case come in one call, since the stage compares co-defendants."""
         if not rows:
             return []
-        chances = self.probabilities(features_of(rows), [row.charges for row in rows])
-        by_class = chances @ _IN_CLASS
-        return [TermAnswer(TERMS[index], own) for index, own in zip(_decide(chances), by_class, strict=True)]
+        features = features_of(rows)
+        chances = self.probabilities(features, [row.charges for row in rows])
+        chosen = _decide(chances, _binding_floor(features))
+        return [TermAnswer(TERMS[index], own) for index, own in zip(chosen, chances @ _IN_CLASS, strict=True)]
 
     def probabilities(self, features: SentencingFeatures, charges: Sequence[tuple[str, ...]]) -> np.ndarray:
         """[defendants, TERMS]."""
@@ -329,13 +332,28 @@ def _log_chances(
     return special.log_softmax(np.where(is_lawful, scores, -np.inf), axis=1)
 
 
-def _decide(chances: np.ndarray) -> np.ndarray:
-    """Indices into TERMS: the likeliest class, and in it the term nearest to the median."""
-    is_open = (np.argmax(chances @ _IN_CLASS, axis=1)[:, None] == _CLASSES) & (chances > 0)
-    median = np.argmax(np.cumsum(chances, axis=1) >= 0.5, axis=1)
+def _binding_floor(features: SentencingFeatures) -> np.ndarray:
+    """In months, or 0. The answer keeps to a band that the figures call for, where little else could explain less.
+
+    That is for a story's main figure with no ground for mitigation. In a long story a predicted charge is too often
+    the wrong one, so there the floor only counts as a penalty.
+    """
+    column = dict(zip(SIGNS, features.values.T, strict=True))
+    is_clear = (column["share_of_mentions"] == 1) & ((column["given"] == 1) | (column["clauses"] <= _SHORT_STORY))
+    return column["raised_floor"] * column["is_unmitigated"] * is_clear
+
+
+def _decide(chances: np.ndarray, floors: np.ndarray) -> np.ndarray:
+    """Indices into TERMS: the likeliest class, and in it the term nearest to the median, but no less than the floor."""
+    classes = np.argmax(chances @ _IN_CLASS, axis=1)[:, None]
+    is_open = (classes == _CLASSES) & (chances > 0)
+    # Up to six months the length decides the kind, and the median of all terms would never be 拘役.
+    cumulative = np.cumsum(np.where(classes == _CLASS_OF_DETENTION, chances * is_open, chances), axis=1)
+    median = np.argmax(cumulative >= cumulative[:, -1:] / 2, axis=1)
     nearest = np.argmin(np.where(is_open, np.abs(np.arange(len(TERMS)) - median[:, None]), np.inf), axis=1)
+    nearest = np.maximum(nearest, np.searchsorted(_MONTHS, floors))
     # Of kinds with one length, such as 拘役 and 有期徒刑 of six months, the likeliest.
-    return np.argmax(chances * (_LENGTHS[nearest, None] == _LENGTHS), axis=1)
+    return np.argmax(np.where(_LENGTHS[nearest, None] == _LENGTHS, chances, -1), axis=1)
 
 
 def _is_given(features: SentencingFeatures) -> np.ndarray:

@@ -62,11 +62,11 @@ SIGNS = {
     **{name: 1 if change > 0 else -1 for name, change in ADJUSTMENTS.items()},
     **dict.fromkeys(("opinion", "opinion_beyond_law", "case_opinion", "case_opinion_beyond_law"), 0),
     **dict.fromkeys((f"guideline_{reading}" for reading in _READINGS), 1),
-    **dict.fromkeys(("adjusted", "floor", "ceiling", "is_unmitigated"), 1),
+    **dict.fromkeys(("adjusted", "floor", "raised_floor", "ceiling", "is_unmitigated"), 1),
     **dict.fromkeys(("likely_floor", "ceiling_one_band_down"), 1),  # Of the band that the guidelines' term lies in.
     **{f"{measure}_{reading}": 1 for reading, measures in _READINGS.items() for measure in measures},
     **dict.fromkeys(("charges", "article", "heaviest_penalty", "year", "given", "has_amount"), 0),
-    **dict.fromkeys(("defendants", "rank", "mentions", "share_of_mentions", "counts", "share_of_counts"), 0),
+    **dict.fromkeys(("defendants", "rank", "mentions", "share_of_mentions", "counts", "share_of_counts", "clauses"), 0),
     **dict.fromkeys(FACTS, 0),
 }
 COLUMNS = {name: column for column, name in enumerate(SIGNS)}
@@ -148,7 +148,7 @@ def _by_law(charges: Sequence[Charge | None], quantities: Quantities) -> dict[st
     return values | {
         "by_amount": values["by_amount"] - values["usual"],
         "by_harm": values["by_harm"] - values["usual"],
-        **{name: max(one[name] for one in each) for name in ("floor", "likely_floor")},
+        **{name: max(one[name] for one in each) for name in ("floor", "raised_floor", "likely_floor")},
         **{name: sum(one[name] for one in each) for name in ("ceiling", "ceiling_one_band_down")},
     }
 
@@ -164,6 +164,7 @@ def _months(charge: Charge | None, quantities: Quantities) -> dict[str, float]:
     harms = {measure: value for measure, value in readings["beside_name"].items() if measure in _HARMS}
     guidelines = {name: guideline_months(scale, own, quantities.facts) for name, own in readings.items()}
     guideline = geometric_mean([guidelines["beside_name"], guidelines["at_least"]])
+    floor = max(grade.band.min_months for grade in scale.grades[: lowest + 1])
     reached = [grade.band for grade in scale.grades if grade.band.min_months <= guideline] or [scale.grades[0].band]
     return {
         "likely_floor": max(band.min_months for band in reached),
@@ -172,7 +173,8 @@ def _months(charge: Charge | None, quantities: Quantities) -> dict[str, float]:
         "by_amount": geometric_mean(guideline_months(scale, own, set()) for own in amounts),
         "by_harm": guideline_months(scale, harms, quantities.facts),
         **{f"guideline_{name}": months for name, months in guidelines.items()},
-        "floor": max(grade.band.min_months for grade in scale.grades[: lowest + 1]),
+        "floor": floor,
+        "raised_floor": floor if lowest else 0,
         "ceiling": _ceiling(heaviest),
     }
 
@@ -203,6 +205,7 @@ def _part_played(quantities: Quantities) -> dict[str, float]:
         "rank": quantities.rank,
         "mentions": mentions,
         "share_of_mentions": mentions / max((1, *quantities.mentions)),
+        "clauses": sum(count.clauses for count in quantities.counts),
         "counts": len(quantities.counts),
         "share_of_counts": len(quantities.counts) / max(quantities.counts_in_case, 1),
     }
