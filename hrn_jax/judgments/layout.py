@@ -117,6 +117,7 @@ _HEADING = re.compile(
     re.VERBOSE,
 )
 _BEFORE_A_NAMES_NUMBER = re.compile("(?:[某×X*第]|、.)$")  # 王某 2、李 3、赵某 is no numbered list.
+_SPACED_OUT_NUMBER = re.compile(r"\d+\n[、.）]")
 _DEFENDANT_ALONE = re.compile(r"被告人?：?\w{2,4}")
 _AFTER_A_DEFENDANT = re.compile("(?:指定|委托)?辩护人|被告|法定代理人|公诉机关|曾?因|本案|[^，。]{2,20}检察院")
 _LOOK_AHEAD = 80  # The most characters that the patterns for a paragraph's opening need.
@@ -146,7 +147,9 @@ def sentences_of(document: Passage) -> list[Passage]:
         position += len(line) + 1
         following = document.text[position : position + _LOOK_AHEAD].replace("\n", "")
         parts.append(line)
-        if line and following and _ends_a_paragraph(line.text, following):
+        # Where every number has spaces around it, 检材 1 、检材 2 is no list.
+        is_only_spacing = _SPACED_OUT_NUMBER.match(document.text, position) and not _HEADING.fullmatch(line.text)
+        if line and following and not is_only_spacing and _ends_a_paragraph(line.text, following):
             parts.append(Passage.of("\n"))
     return joined(parts).split_after(_SENTENCE_END)
 

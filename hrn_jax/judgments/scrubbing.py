@@ -100,7 +100,7 @@ _SENTENCING = re.compile(
 # As verbs these words tell what happened, so the event stays and only the name of the label goes.
 _VERBS = (
     (re.compile("(?<=投案)自首(?!情节)"), ""),
-    (re.compile("(?:(?<=机关)|(?<=[所局队院委警去])|(?<=主动))自首(?!情节)"), "投案"),
+    (re.compile("(?:(?<=机关)|(?<=[所局队院委警去替])|(?<=主动))自首(?!情节)"), "投案"),
     (re.compile("坦白(?:交[代待]|供述)?(?=[了其]|自己|全部|上述|所犯|犯罪|罪行)"), "供述"),
     (re.compile("(?<![罪（])未遂(?![犯情])"), "未得逞"),
     (re.compile("(?<![罪（])既遂(?![犯情])"), "得逞"),
@@ -280,6 +280,8 @@ def _without_charges(clause: Passage) -> Passage:
         tail = _AFTER_A_CHARGE.match(text, end)
         position = tail.end() if tail and lead and lead[0] else end
         position -= text.startswith("行", end)  # 盗窃罪行 leaves 罪行.
+        if "明知" in text[:start] and text.endswith("犯", 0, start):  # 明知孙某犯抢劫罪 leaves 明知孙某犯罪.
+            lead, position = None, end - 1
         edits.append((lead.start() if lead else start, position, Passage.of("")))
     return clause.edited(edits).replace(_UNKNOWN_CHARGE)
 
