@@ -17,6 +17,7 @@ LIFE_AS_MONTHS = 300
 _USUAL_START = 6  # Months above a band's floor, where the guidelines set no starting point.
 # Beyond the outermost thresholds a term goes as a power of the amount, and a long term has less room to grow.
 _GROWTH, _GROWTH_OF_LONG_TERMS, _LONG_TERM = 0.25, 0.1, 84
+# A sum taken is at least the loss, the gain or the price; a fact may give only those.
 _STANDS_IN_FOR = {"yuan": ("loss", "profit", "price"), "loss": ("yuan",)}
 
 
@@ -53,22 +54,25 @@ class PossibleBands(NamedTuple):
 
 def scales_of(charge: Charge, years: tuple[int, int] | None) -> tuple[Scale, Scale | None]:
     """Today's scale, and the earlier one if the offence may be older than the change."""
-    earlier = read_table("common_charges").get(charge.name, {}).get("earlier", {})
-    until = earlier.get("until", charge.amended_in)
-    may_be_older = until and (years is None or years[0] <= until)
+    changed = _year_of_change(charge)
+    may_be_older = changed and (years is None or years[0] <= changed)
     return _scale(charge, is_earlier=False), _scale(charge, is_earlier=True) if may_be_older else None
 
 
 def may_be_tried_earlier(charge: Charge, years: tuple[int, int] | None) -> bool:
     """Whether the trial too may be older than the change. Only then can an earlier, heavier band apply (article 12)."""
-    earlier = read_table("common_charges").get(charge.name, {}).get("earlier", {})
-    return years is not None and years[1] < earlier.get("until", charge.amended_in)
+    return years is not None and years[1] < _year_of_change(charge)
 
 
 def scale_at_trial(charge: Charge, years: tuple[int, int] | None) -> Scale:
     """The likelier one. A trial comes about a year after the last date of its story."""
-    later = years and (years[0], years[1] + 1)
-    return _scale(charge, is_earlier=may_be_tried_earlier(charge, later))
+    return _scale(charge, is_earlier=years is not None and years[1] + 1 < _year_of_change(charge))
+
+
+def _year_of_change(charge: Charge) -> int:
+    """Of its thresholds, or else of its bands. 0 if the tables have only today's."""
+    earlier = read_table("common_charges").get(charge.name, {}).get("earlier", {})
+    return earlier.get("until", charge.amended_in)
 
 
 def place(scale: Scale, quantities: Quantities) -> PossibleBands:
@@ -91,11 +95,11 @@ def guideline_months(scale: Scale, amounts: Amounts, facts: Set[str]) -> float:
             by_amount.append(_interpolated(scale, measure, value))
     if len(months) == 1 and any(_value(amounts, measure) for measure in scale.grades[0].thresholds):
         months = []  # A small amount may lie below the starting point.
-    heaviest = scale.grades[-1].band
-    return min(
-        max(months + by_amount),
-        LIFE_AS_MONTHS if "life" in heaviest.kinds else heaviest.max_months or LONGEST_DETENTION,
-    )
+    return min(max(months + by_amount), max(ceiling_months(grade.band) for grade in scale.grades))
+
+
+def ceiling_months(band: Band) -> int:
+    return LIFE_AS_MONTHS if band.kinds & {"life", "death"} else band.max_months or LONGEST_DETENTION
 
 
 def _interpolated(scale: Scale, measure: str, value: float) -> float:
@@ -157,9 +161,8 @@ def _scale(charge: Charge, *, is_earlier: bool) -> Scale:
         rules = [{"open": True}] * len(bands)
     lowered = entry.get("lowered", {"share": 1, "facts": ""})
     grades = tuple(_grade(band, rule) for band, rule in zip(bands, rules, strict=True))
-    return Scale(
-        grades, min(entry.get("usual", 0), len(grades) - 1), lowered["share"], frozenset(lowered["facts"].split())
-    )
+    usual = 0 if is_earlier and charge.earlier_bands else entry.get("usual", 0)
+    return Scale(grades, usual, lowered["share"], frozenset(lowered["facts"].split()))
 
 
 def _grade(band: Band, rule: dict[str, Any]) -> Grade:

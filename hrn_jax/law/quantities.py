@@ -87,9 +87,9 @@ class Quantities:
 
     defendant: int = 0  # An index into the case's.
     counts: Sequence[Count] = ()  # Those that they took part in.
+    counts_in_case: Sequence[Count] = ()
     in_case: Amounts = dataclasses.field(default_factory=dict)  # Over all counts, whoever took part.
     facts_in_case: frozenset[str] = frozenset()
-    counts_in_case: int = 0
     years: tuple[int, int] | None = None  # The first and the last that the story gives.
     mentions: tuple[int, ...] = ()  # How often the story names each of the case's defendants.
     rank: int = 0  # By first mention.
@@ -128,12 +128,13 @@ class Quantities:
         others = [cue for other in charges if other and other is not charge for cue in other.cues]
         if not others:
             return self
-        counts = [
-            count
-            for count in self.counts
-            if any(cue in count.text for cue in charge.cues) or not any(cue in count.text for cue in others)
-        ]
-        return dataclasses.replace(self, counts=counts)
+
+        def is_of_charge(count: Count) -> bool:
+            return any(cue in count.text for cue in charge.cues) or not any(cue in count.text for cue in others)
+
+        in_case = list(filter(is_of_charge, self.counts_in_case))
+        own = [count for count in in_case if self.defendant in count.defendants]
+        return dataclasses.replace(self, counts=own, in_case=_added_up(in_case))
 
 
 def read_quantities(case: Case) -> list[Quantities]:
@@ -149,7 +150,7 @@ def read_quantities(case: Case) -> list[Quantities]:
     shared = Quantities(
         in_case=_added_up(counts),
         facts_in_case=frozenset(fact for count in counts for fact in count.facts),
-        counts_in_case=len(counts),
+        counts_in_case=counts,
         years=(min(years), max(years)) if years else None,
         mentions=tuple(mentions[index] for index in everyone),
     )

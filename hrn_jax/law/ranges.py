@@ -3,18 +3,20 @@
 Where a fact does not settle the band, the province's threshold or the version of the law, the range takes in each.
 """
 
+import dataclasses
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from hrn_jax.cases.prediction import StatutoryRange
 from hrn_jax.cases.terms import HEAVIEST_FIRST, Term
 from hrn_jax.law.bands import Grade, Scale, describe, may_be_tried_earlier, place, scales_of
-from hrn_jax.law.limits import ANY_PENALTY, SHORTEST, Limits, combined_limits, distinct_charges
+from hrn_jax.law.limits import ANY_PENALTY, LONGEST_IMPRISONMENT, SHORTEST, Limits, combined_limits, distinct_charges
 from hrn_jax.law.quantities import Quantities
 from hrn_jax.law.statute import Band, Charge
 
 # Articles 17a, 19, 23, 27, 67 and 68. 坦白 only lightens a term within its band.
 MITIGATING = frozenset({"年龄大于75岁", "聋哑或盲人", "犯罪未遂", "从犯", "自首", "立功"})
+_AGGRAVATED_FORMS = ("115", "119")  # The lighter band of these charges is in another article.
 _NO_LENGTH = frozenset({"fine", "deprivation_of_rights"})
 _WORDS = {
     "fine": "a fine",
@@ -55,9 +57,10 @@ def statutory_range(
     kinds = _kinds(ranges, floor)
     longest = limits.longest.get("imprisonment") or max(limits.longest[kind] for kind in kinds if kind in SHORTEST)
     grounds = [name for name in circumstances if name in MITIGATING] + ["未成年"] * quantities.is_minor
+    is_below = bool(term and term.months is not None and term.months < min(floor, longest))
     if grounds:
         notes.append(f"{'、'.join(grounds)} allows less")
-    elif is_below := bool(term and term.months is not None and term.months < min(floor, longest)):
+    elif is_below:
         notes.append("the term needs a ground for mitigation (article 63) that the fact was not read to show")
     return StatutoryRange(
         min_months=min(floor, longest),
@@ -72,9 +75,8 @@ def statutory_range(
 
 
 def _general_range(name: str) -> _ChargeRange:
-    return _ChargeRange(
-        [ANY_PENALTY], f"{name} is not in the Criminal Law's list, so only its general limits apply", []
-    )
+    basis = f"{name} is not in the Criminal Law's list, so only its general limits apply"
+    return _ChargeRange([ANY_PENALTY], basis, [])
 
 
 def _range_of(charge: Charge, quantities: Quantities) -> _ChargeRange:
@@ -89,7 +91,7 @@ def _range_of(charge: Charge, quantities: Quantities) -> _ChargeRange:
             bands += older
             basis += ", and the earlier law may apply"
     heavier = [band for band in charge.bands + charge.earlier_bands if _ceiling(band) > max(map(_ceiling, bands))]
-    articles = charge.articles[0] if charge.articles[0] not in ("115", "119") else " and ".join(sorted(charge.articles))
+    articles = " and ".join(sorted(charge.articles)) if charge.articles[0] in _AGGRAVATED_FORMS else charge.articles[0]
     return _ChargeRange(bands, f"Article {articles}{basis}", sorted(heavier, key=_ceiling))
 
 
@@ -98,14 +100,19 @@ def _grades_and_basis(scale: Scale, quantities: Quantities) -> tuple[Sequence[Gr
     grades = scale.grades[lowest : highest + 1]
     measures = (measure for measure in scale.grades[0].thresholds if measure in quantities.amounts)
     reason = reason or next((describe(measure, quantities.amounts[measure]) for measure in measures), "")
-    names = " or ".join(dict.fromkeys(grade.name or "in the basic band" for grade in grades))
     if len(scale.grades) == 1:
         return grades, ""
-    if reason:
-        return grades, f": {reason} is {names}"
-    if highest == 0:
-        return grades, ": nothing that was read calls for a heavier band"
-    return grades, ": the fact does not settle the band"
+    if not reason:
+        return grades, ": the fact does not settle the band" if highest else ": nothing read calls for a heavier band"
+    by_own_figures = place(scale, dataclasses.replace(quantities, in_case=quantities.amounts)).highest
+    basis = f": {reason} is {_names(scale.grades[lowest : min(by_own_figures, highest) + 1])}"
+    if by_own_figures < highest:
+        basis += f", and the whole case may be {_names(scale.grades[by_own_figures + 1 : highest + 1])}"
+    return grades, basis
+
+
+def _names(grades: Sequence[Grade]) -> str:
+    return " or ".join(dict.fromkeys(grade.name or "in the basic band" for grade in grades))
 
 
 def _widen(ranges: Sequence[_ChargeRange], term: Term) -> bool:
@@ -124,7 +131,10 @@ def _floor(band: Band) -> int:
     """In months. A band of life or death alone has no length, and counts as the longest single term."""
     if band.kinds & _NO_LENGTH:
         return 0
-    return min((SHORTEST[kind] for kind in band.kinds & {"detention", "surveillance"}), default=band.min_months or 180)
+    return min(
+        (SHORTEST[kind] for kind in band.kinds & {"detention", "surveillance"}),
+        default=band.min_months or LONGEST_IMPRISONMENT,
+    )
 
 
 def _ceiling(band: Band) -> tuple[bool, bool, int]:

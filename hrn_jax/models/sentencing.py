@@ -113,9 +113,6 @@ class TermAnswer(NamedTuple):
     class_probabilities: np.ndarray  # [TERM_CLASSES], zero for the unlawful.
 
 
-Sentence = TermAnswer  # Until `quick` has moved to the new name.
-
-
 class Sentencer:
     """A fitted stage."""
 
@@ -188,9 +185,8 @@ def fit_features(
 
 def _estimate(arrays: Mapping[str, np.ndarray], forest: int, features: SentencingFeatures) -> np.ndarray:
     inputs = _tree_inputs(arrays, features)
-    return arrays["sentencing.linear_share"] * inputs[:, -1] + predict_forest(
-        f"sentencing.forest{forest}", arrays, inputs
-    )
+    linear_part = arrays["sentencing.linear_share"] * inputs[:, -1]
+    return linear_part + predict_forest(f"sentencing.forest{forest}", arrays, inputs)
 
 
 def _tree_inputs(arrays: Mapping[str, np.ndarray], features: SentencingFeatures) -> np.ndarray:

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hrn_jax.law.bands import LIFE_AS_MONTHS, Grade, Scale, guideline_months, place, scale_at_trial
-from hrn_jax.law.limits import ANY_PENALTY, LONGEST_DETENTION, distinct_charges
+from hrn_jax.law.bands import LIFE_AS_MONTHS, Grade, Scale, ceiling_months, guideline_months, place, scale_at_trial
+from hrn_jax.law.limits import ANY_PENALTY, distinct_charges
 from hrn_jax.law.measures import FACTS, MEASURES
 from hrn_jax.law.quantities import Amounts, Quantities
 from hrn_jax.law.ranges import MITIGATING
-from hrn_jax.law.statute import Band, Charge, all_charges
+from hrn_jax.law.statute import Charge, all_charges
 
 OPINIONS = 2
 CHARGE_SLOTS = 512  # Slot 0 is for a charge that the law lacks.
@@ -168,19 +168,15 @@ def _months(charge: Charge | None, quantities: Quantities) -> dict[str, float]:
     reached = [grade.band for grade in scale.grades if grade.band.min_months <= guideline] or [scale.grades[0].band]
     return {
         "likely_floor": max(band.min_months for band in reached),
-        "ceiling_one_band_down": max(map(_ceiling, reached[:-1] or reached)),
+        "ceiling_one_band_down": max(map(ceiling_months, reached[:-1] or reached)),
         "usual": guideline_months(scale, {}, set()),
         "by_amount": geometric_mean(guideline_months(scale, own, set()) for own in amounts),
         "by_harm": guideline_months(scale, harms, quantities.facts),
         **{f"guideline_{name}": months for name, months in guidelines.items()},
         "floor": floor,
         "raised_floor": floor if lowest else 0,
-        "ceiling": _ceiling(heaviest),
+        "ceiling": ceiling_months(heaviest),
     }
-
-
-def _ceiling(band: Band) -> int:
-    return LIFE_AS_MONTHS if band.kinds & {"life", "death"} else band.max_months or LONGEST_DETENTION
 
 
 def _readings(quantities: Quantities) -> dict[str, Amounts]:
@@ -207,7 +203,7 @@ def _part_played(quantities: Quantities) -> dict[str, float]:
         "share_of_mentions": mentions / max((1, *quantities.mentions)),
         "clauses": sum(count.clauses for count in quantities.counts),
         "counts": len(quantities.counts),
-        "share_of_counts": len(quantities.counts) / max(quantities.counts_in_case, 1),
+        "share_of_counts": len(quantities.counts) / max(len(quantities.counts_in_case), 1),
     }
 
 

@@ -105,7 +105,7 @@ def test_each_defendant_answers_for_their_own_counts_or_their_stated_total(fact,
         ("抢劫罪", "王某入户抢劫200元。", "10 to 15 years, life or death"),
         ("开设赌场罪", "2022年，王某摆放赌博机70台。", "5 to 10 years"),
         ("开设赌场罪", "2018年，王某摆放赌博机70台。", "3 to 10 years"),  # Before Amendment XI.
-        ("盗窃罪 诈骗罪", "2018年，王某窃得15万元。2019年，王某骗得5000元。", "3 to 20 years"),
+        ("盗窃罪 诈骗罪", "2018年，王某窃得15万元。2019年，王某骗得5000元。", "3 to 13 years"),
         ("非法搜查罪", "王某搜查李某的住处。", "detention or up to 3 years"),
     ],
 )
@@ -128,6 +128,13 @@ def test_a_range_gives_its_basis():
     assert range_of("盗窃罪", fact, ["从犯"]).may_be_mitigated
     assert range_of("盗窃罪", fact + "王某作案时未满十八周岁。").may_be_mitigated
     assert "general limits" in range_of("流氓罪", fact).basis
+
+
+def test_a_basis_tells_a_defendants_figure_from_the_whole_case():
+    fact = "1.2018年，王某窃得15万元。2.2019年，王某、赵某窃得5000元。"
+    _, by_zhao = read_quantities(case_of(fact, ("王某", "赵某")))
+    basis = statutory_range(["盗窃罪"], (), by_zhao).basis
+    assert basis == "Article 264: 5,000 yuan is 数额较大, and the whole case may be 数额巨大"
 
 
 def test_an_injury_that_only_another_defendant_caused_does_not_raise_the_floor():
