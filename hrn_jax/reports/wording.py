@@ -62,7 +62,7 @@ def describe_range(term_range: TermRange) -> str:
 
 
 def describe_statutory_range(law: StatutoryRange) -> str:
-    return law.text + (" (the court may go lower)" if law.may_be_mitigated else "")
+    return law.text + (" (the court may go lower)" if law.may_be_mitigated and law.min_months else "")
 
 
 def how_chains_were_settled(defendant: DefendantPrediction) -> str:
