@@ -21,6 +21,8 @@ _COLUMNS: dict[str, Callable[[Any], float]] = {
     "articles": lambda scores: 100 * scores["articles"]["accuracy"],
     "term": lambda scores: 100 * scores["term"]["accuracy"],
     "error in months": lambda scores: scores["months"]["mean_error"],
+    "calibration error": lambda scores: 100 * scores["calibration"]["error"],
+    "classes in the term's range": lambda scores: scores["term_range"]["mean_width"],
 }
 
 
@@ -29,14 +31,22 @@ def main() -> None:
     parser.add_argument("--train", required=True)
     parser.add_argument("--valid", required=True)
     parser.add_argument("--root", default="runs/quality", help="where the work directories go")
-    parser.add_argument("--configs", nargs="+", default=["linear", "scratch"])
+    parser.add_argument("--configs", nargs="+", default=["linear", "quick", "scratch"])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("overrides", nargs="*", help="after --, flags for every run, such as --config.train.epochs=3")
     flags = parser.parse_args()
-    print(f"| config | {' | '.join(_COLUMNS)} |\n| --- |{' ---: |' * len(_COLUMNS)}")
+    print(header("config"))
     for config in flags.configs:
-        runs = [_scores(flags, config, seed) for seed in flags.seeds]
-        print(f"| `{config}` | {' | '.join(_cell(figure, runs) for figure in _COLUMNS.values())} |", flush=True)
+        print(table_row(f"`{config}`", [_scores(flags, config, seed) for seed in flags.seeds]), flush=True)
+
+
+def header(first_column: str) -> str:
+    return f"| {first_column} | {' | '.join(_COLUMNS)} |\n| --- |{' ---: |' * len(_COLUMNS)}"
+
+
+def table_row(name: str, runs: list[Any]) -> str:
+    """`runs` are the scores of `eval`. Several give a mean and a standard deviation."""
+    return f"| {name} | {' | '.join(_cell(figure, runs) for figure in _COLUMNS.values())} |"
 
 
 def _scores(flags: argparse.Namespace, config: str, seed: int) -> Any:

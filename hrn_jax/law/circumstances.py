@@ -15,10 +15,12 @@ from hrn_jax.text.subjects import DEFENDANT, DEFENDANTS, Subjects, defendants_in
 
 _POLICE = "(?:公安|警方|民警|司法|侦查|办案|派出所|检察)"
 _IS = "(?:[系是属]|属于|构成|成立|认定为?|视为)"
+_OF_ONESELF = f"(?:(?<={DEFENDANT})|(?<=犯罪时)|(?<=作案时)|(?<=审判时)|(?<=[现已]))"  # Not a victim's age.
+_SEVENTY_FIVE = r"(?:七十[五六七八九]|[八九]十.?|7[5-9]|[89]\d)"  # Or more.
 
 # The words that name a circumstance, or give all of its definition.
 _NAMES = {
-    "年龄大于75岁": r"(?:[满过]|现年|时年)(?:七十[五六七八九]|[八九]十.?|7[5-9]|[89]\d)周?岁",  # Article 17a
+    "年龄大于75岁": f"{_OF_ONESELF}(?:[已年]满|已?[年超]过|[现时]年){_SEVENTY_FIVE}周?岁(?!的)",  # Article 17a
     "聋哑或盲人": "又聋又哑|[系是为属](?:一名)?(?:聋哑|盲人(?!按摩))",  # Article 19
     "从犯": f"{_IS}(?:本案的?|共同犯罪中?的?)?从犯|从犯情节|犯罪中[^，]{{0,4}}起到?了?(?:次要|辅助)",  # Article 27
     "犯罪未遂": f"{_IS}(?:犯罪)?未遂|犯罪未遂",  # Article 23

@@ -60,7 +60,7 @@ class RidgeFit(NamedTuple):
 
     arrays: dict[str, np.ndarray]  # Of `ridge_shapes`.
     held_out: np.ndarray  # The defendants who have `scores`.
-    scores: np.ndarray  # [held out, outputs], each by a fit without the defendant's case.
+    scores: np.ndarray  # [held out, outputs]. A labelled defendant's are by a fit without their case.
 
 
 def ridge_shapes(features: int, outputs: int) -> dict[str, tuple[tuple[int, ...], type]]:

@@ -26,7 +26,8 @@ _STORY_VIEWS = (FACT, SENTENCES, CLAUSES)
 _PROPOSED = 10  # Offences for each defendant. They hold all the true ones for 96% of real defendants.
 _LIKENESS_WEIGHT = 2.0  # In proposing. It brings in rare offences, whose ridge scores are always low.
 _FOLDS, _TREES, _DEPTH = 3, 120, 5  # Each fold's trees give the next step unseen scores. Their mean predicts.
-_CASES_FOR_TREES = 200  # With this many the trees count as much as the linear scores, and with fewer not at all.
+_CASES_FOR_TREES = 200  # With fewer, the linear scores stand alone.
+_TREES_SHARE = 0.6  # Of an offence's log odds. The rest is linear.
 _SETS_COMPARED = 24  # In training. The others have next to no probability.
 _NOT_PROPOSED = -8.0  # The log odds of any other offence.
 
@@ -169,7 +170,7 @@ class ChargeScorer:
             log_odds[folds == fold] = trees.decision_function(features[folds == fold])
         self._params |= {name: np.concatenate([forest[name] for forest in forests]) for name in forests[0]}
         self._params["charges.trees.leaves"] /= _FOLDS
-        self._params["charges.trees_share"] = np.array([cases / (cases + _CASES_FOR_TREES)], np.float32)
+        self._params["charges.trees_share"] = np.array([_TREES_SHARE], np.float32)
         return log_odds
 
     def _set_features(self, reading: FactReadings, proposals: _Proposals, by_trees: np.ndarray) -> np.ndarray:
