@@ -47,13 +47,13 @@ def unfinished_copy(trained, tmp_path):
     return workdir
 
 
-def test_signals_save_and_exit_and_the_run_resumes_exactly(trained, tmp_path):
-    for number, step in ((signal.SIGTERM, 2), (signal.SIGINT, 9)):
-        with started(*training(tmp_path, "train.save_every=1000")) as process:
-            wait_until(lambda step=step: len(metrics(tmp_path)) >= step, process)
-            process.send_signal(number)
-            assert "Run the same command" in finish(process, train.STOPPED).stderr
-        assert step <= latest(tmp_path)[0] == len(metrics(tmp_path)) < 24
+def test_ctrl_c_saves_and_exits_and_the_run_resumes_exactly(trained, tmp_path):
+    """test_clusters.py sends SIGTERM."""
+    with started(*training(tmp_path, "train.save_every=1000")) as process:
+        wait_until(lambda: len(metrics(tmp_path)) >= 9, process)
+        process.send_signal(signal.SIGINT)
+        assert "Run the same command" in finish(process, train.STOPPED).stderr
+    assert 9 <= latest(tmp_path)[0] == len(metrics(tmp_path)) < 24
     train_here(tmp_path)
     assert_same_run(tmp_path, trained)
 
