@@ -87,7 +87,7 @@ _PENALTY_PRIOR = {
     "a kind that the article lacks": 3.0,
 }
 # A pull is the weight of a ridge penalty towards the prior: about as many defendants' worth.
-_PENALTY_PULL, _TERM_PULL, _CHARGE_PULL = 5.0, 0.5, 3.0
+_PENALTY_PULL, _TERM_PULL, _CHARGE_PULL = 5.0, 0.5, 8.0
 _MOST_ROWS_FOR_THE_SPREAD = 20_000
 
 # The first axis of 2 is for charges that were predicted, and charges that were given.
