@@ -54,7 +54,7 @@ _LENGTHS[-2:] += [0.15, 0.3]  # Death is a step beyond life.
 _CLASSES = np.array([term.term_class for term in TERMS])
 _CLASS_OF_DETENTION = Term("detention", 1).term_class
 _IN_CLASS = np.eye(TERM_CLASSES, dtype=np.float32)[_CLASSES]
-_BAND_EDGES = np.array([36, 60, 84, 120, 180])
+_BAND_EDGES = np.array([36, 60, 84, 120, 180])  # Where the law's bands begin and end.
 _SHORT_STORY = 15  # Clauses.
 
 # The linear model's weights before any case is seen.
@@ -68,7 +68,8 @@ _LINEAR_PRIOR = {
     **dict.fromkeys(("share_of_mentions", "charges"), 0.0),
 }
 _LINEAR_COLUMNS = [COLUMNS[name] for name in _LINEAR_PRIOR]
-_LINEAR_PULL = 10.0
+# A pull is the weight of a ridge penalty towards a prior: about as many defendants' worth.
+_LINEAR_PULL, _LINEAR_PULL_OF_A_CHARGE = 10.0, 150.0
 _FORESTS, _TREES, _DEPTH = 3, 150, 5
 _FEWEST_CASES_FOR_TREES = 150
 _AMOUNTS_FOR_TREES = 500  # With this many defendants who have an amount, the trees are half trusted with amounts.
@@ -86,13 +87,12 @@ _PENALTY_PRIOR = {
     "no prison for 累犯": 2.0,
     "a kind that the article lacks": 3.0,
 }
-# A pull is the weight of a ridge penalty towards the prior: about as many defendants' worth.
 _PENALTY_PULL, _TERM_PULL, _CHARGE_PULL = 5.0, 0.5, 8.0
 _MOST_ROWS_FOR_THE_SPREAD = 20_000
 
 # The first axis of 2 is for charges that were predicted, and charges that were given.
 PARAM_SHAPES: Shapes = {
-    "sentencing.linear": ((2, len(_LINEAR_PRIOR) + 1), np.float32),
+    "sentencing.linear": ((2, CHARGE_SLOTS, len(_LINEAR_PRIOR) + 1), np.float32),
     "sentencing.linear_share": ((1,), np.float32),
     **{
         name: shape
@@ -124,11 +124,11 @@ class Sentencer:
         if not rows:
             return []
         features = features_of(rows)
-        chances = self.probabilities(features, [row.charges for row in rows])
+        chances = self._chances(features, [row.charges for row in rows])
         chosen = _decide(chances, _binding_floor(features))
         return [TermAnswer(TERMS[index], own) for index, own in zip(chosen, chances @ _IN_CLASS, strict=True)]
 
-    def probabilities(self, features: SentencingFeatures, charges: Sequence[tuple[str, ...]]) -> np.ndarray:
+    def _chances(self, features: SentencingFeatures, charges: Sequence[tuple[str, ...]]) -> np.ndarray:
         """[defendants, TERMS]."""
         estimate = np.mean([_estimate(self._arrays, forest, features) for forest in range(_FORESTS)], axis=0)
         is_lawful, is_named = _lawful_terms(charges)
@@ -158,23 +158,16 @@ def fit(gold: Sequence[Accused], predicted: Sequence[Accused], terms: Sequence[T
     labelled = [(index, term) for index, term in enumerate([*terms, *terms]) if term]
     kept = [index for index, _ in labelled]
     cases = np.array([rows[index].case for index in kept], np.int64)
-    return fit_features(
-        features.take(kept), [rows[index].charges for index in kept], [term for _, term in labelled], cases
-    )
+    features, truth = features.take(kept), np.array([_nearest_index(term) for _, term in labelled], np.int64)
 
-
-def fit_features(
-    features: SentencingFeatures, charges: Sequence[tuple[str, ...]], terms: Sequence[Term], cases: np.ndarray
-) -> Arrays:
     arrays = {name: np.zeros(shape, dtype) for name, (shape, dtype) in PARAM_SHAPES.items()}
-    truth = np.array([_nearest_index(term) for term in terms], np.int64)
     estimate = _fit_estimate(arrays, features, _LENGTHS[truth], cases)
-    is_lawful, is_named = _lawful_terms(charges)
+    is_lawful, is_named = _lawful_terms([rows[index].charges for index in kept])
     for is_given in (0, 1):
         usable = np.flatnonzero((_is_given(features) == is_given) & is_lawful[np.arange(len(truth)), truth])
-        rows = usable[:: len(usable) // _MOST_ROWS_FOR_THE_SPREAD + 1]
-        own = features.take(rows)
-        spread = _fit_spread(_penalties(estimate[rows], own, is_named[rows]), own.charges, is_lawful[rows], truth[rows])
+        some = usable[:: len(usable) // _MOST_ROWS_FOR_THE_SPREAD + 1]
+        own = features.take(some)
+        spread = _fit_spread(_penalties(estimate[some], own, is_named[some]), own.charges, is_lawful[some], truth[some])
         for name, values in zip(_SPREAD, spread, strict=True):
             arrays[name][is_given] = values
     return arrays
@@ -191,7 +184,7 @@ def _estimate(arrays: Mapping[str, np.ndarray], forest: int, features: Sentencin
 
 def _tree_inputs(arrays: Mapping[str, np.ndarray], features: SentencingFeatures) -> np.ndarray:
     """The features, and last the linear model's estimate."""
-    weights = arrays["sentencing.linear"][_is_given(features)]
+    weights = arrays["sentencing.linear"][_is_given(features), features.charges]
     linear = np.sum(features.values[:, _LINEAR_COLUMNS] * weights[:, :-1], axis=1) + weights[:, -1]
     return np.column_stack([features.values, linear])
 
@@ -200,7 +193,7 @@ def _fit_estimate(arrays: Arrays, features: SentencingFeatures, lengths: np.ndar
     """Fills in `arrays`. Each forest leaves some cases out, and the result is its estimate for those."""
     for is_given in (0, 1):
         rows = _is_given(features) == is_given
-        arrays["sentencing.linear"][is_given] = _fit_linear(features.values[rows][:, _LINEAR_COLUMNS], lengths[rows])
+        arrays["sentencing.linear"][is_given] = _fit_linear_by_charge(features.take(rows), lengths[rows])
     inputs = _tree_inputs(arrays, features)
     distinct, cases = np.unique(cases, return_inverse=True)
     arrays["sentencing.linear_share"][:] = 1
@@ -232,12 +225,22 @@ def _fit_estimate(arrays: Arrays, features: SentencingFeatures, lengths: np.ndar
     return estimate
 
 
-def _fit_linear(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Ridge regression towards the guidelines, with each weight held to its sign. The intercept is last."""
-    prior = np.array([*_LINEAR_PRIOR.values(), 0])
+def _fit_linear_by_charge(features: SentencingFeatures, lengths: np.ndarray) -> np.ndarray:
+    """[CHARGE_SLOTS, weights]. The weights for all charges are pulled to the guidelines, and each charge's to those."""
+    values = features.values[:, _LINEAR_COLUMNS]
+    shared = _fit_linear(values, lengths, np.array([*_LINEAR_PRIOR.values(), 0]), _LINEAR_PULL)
+    weights = np.tile(shared, (CHARGE_SLOTS, 1))
+    for charge in np.unique(features.charges):
+        rows = features.charges == charge
+        weights[charge] = _fit_linear(values[rows], lengths[rows], shared, _LINEAR_PULL_OF_A_CHARGE)
+    return weights
+
+
+def _fit_linear(values: np.ndarray, lengths: np.ndarray, prior: np.ndarray, strength: float) -> np.ndarray:
+    """Ridge regression towards `prior`, with each weight held to its sign. The intercept is last."""
     signs = np.array([*(SIGNS[name] for name in _LINEAR_PRIOR), 0])
     means = values.sum(axis=0) / max(len(values), 1)
-    pull = np.sqrt(_LINEAR_PULL) * np.eye(len(prior))
+    pull = np.sqrt(strength) * np.eye(len(prior))
     pull[-1, :-1] = pull[-1, -1] * means  # What is pulled is the estimate for the mean defendant, not the intercept.
     inputs = np.vstack([np.column_stack([values, np.ones(len(values))]), pull])
     bounds = np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf)
@@ -331,7 +334,7 @@ def _log_chances(
 def _binding_floor(features: SentencingFeatures) -> np.ndarray:
     """In months, or 0. The answer keeps to a band that the figures call for, where little else could explain less.
 
-    That is for a story's main figure with no ground for mitigation. In a long story a predicted charge is too often
+    That is for the defendant whom the story names most, with no ground for mitigation. In a long story a predicted charge is too often
     the wrong one, so there the floor only counts as a penalty.
     """
     column = dict(zip(SIGNS, features.values.T, strict=True))
@@ -374,12 +377,6 @@ def _masks(charges: tuple[str, ...]) -> np.ndarray:
 def _nearest_index(term: Term) -> int:
     """In the term's class, and of its kind if there is one."""
 
-    def distance(index: int) -> tuple[bool, bool, float]:
-        other = TERMS[index]
-        return (
-            other.term_class != term.term_class,
-            other.kind != term.kind,
-            abs((other.months or 0) - (term.months or 0)),
-        )
-
-    return min(range(len(TERMS)), key=distance)
+    of_class = (other for other in TERMS if other.term_class == term.term_class)
+    months = term.months or 0
+    return TERMS.index(min(of_class, key=lambda other: (other.kind != term.kind, abs((other.months or 0) - months))))
