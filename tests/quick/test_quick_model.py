@@ -9,7 +9,6 @@ import pytest
 
 from hrn_jax.cases.case import KINDS, Case, Defendant, Judgment
 from hrn_jax.cases.prediction import NEVER_NAMED
-from hrn_jax.cases.terms import Term
 from hrn_jax.datasets.corpus import corpus_from_file
 from hrn_jax.datasets.synthetic import synthetic_cases
 from hrn_jax.errors import UserError

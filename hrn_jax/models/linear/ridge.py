@@ -8,6 +8,7 @@ spaced sample of its cases gets such scores.
 import concurrent.futures
 import itertools
 import math
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Self
 
@@ -19,8 +20,10 @@ from hrn_jax.text.tfidf import Vectorizer
 MOST_HELD_OUT = 10_000  # Defendants. Memory grows with its square.
 _MOST_WEIGHTS = 2**22  # With hundreds of labels, most of the others are near zero.
 _TOLERANCE = 0.01  # Of each output's residual, as a share of its targets' spread. It bounds the error of the fit.
+_ROUGH_TOLERANCE = 0.05  # For the fit without the held-out cases, which only gives their scores.
 _DENSE_SHARE = 0.04  # A column that is fuller than this multiplies faster as a dense one.
 _ROWS_AT_ONCE = 1000  # Bounds temporary arrays.
+_COLUMNS_AT_ONCE = 32  # Their weights fit in the processor's cache.
 
 
 class View(NamedTuple):
@@ -89,13 +92,13 @@ def fit_ridge(views: Sequence[View], regressions: Sequence[Regression], cases: n
     held_out = _sample_of_cases(cases)
     solvers = [_Solver(views, regression) for regression in regressions]
     for solver in solvers:
-        solver.converge(without=held_out)
+        solver.converge(without=held_out, tolerance=_ROUGH_TOLERANCE)
     grams = [(gram(features), rows) for features, rows in (view.of_defendants(held_out) for view in views)]
     scores = np.hstack([solver.add(held_out, grams, cases) for solver in solvers])
     del grams
     if len(held_out) < len(cases):
         for solver in solvers:
-            solver.converge(without=held_out[:0])
+            solver.converge(without=held_out[:0], tolerance=_TOLERANCE)
     return RidgeFit(_largest_weights(views, solvers), held_out, scores)
 
 
@@ -161,21 +164,22 @@ class _Solver:
         """[n-grams, outputs]"""
         return self._views[view].summed(self.view_weights[view] * self._dual)
 
-    def converge(self, without: np.ndarray) -> None:
+    def converge(self, without: np.ndarray, tolerance: float) -> None:
         """Fits the labelled defendants but for some, from where it stands."""
         rows = np.setdiff1d(self._labelled, without)
         if not rows.size:
             return
         views = [(self._views[view].of_defendants(rows), weight) for view, weight in self.view_weights.items()]
 
+        def through_kernel(dual: np.ndarray) -> np.ndarray:
+            return sum(((view.features @ view.summed(weight * dual))[view.rows] for view, weight in views), dual)
+
         def multiply(dual: np.ndarray) -> np.ndarray:
-            def through(view: View, weight: float) -> np.ndarray:
-                return (view.features @ view.summed(weight * dual))[view.rows]
+            parts = np.array_split(dual, math.ceil(dual.shape[1] / _COLUMNS_AT_ONCE), axis=1)
+            with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as threads:  # Sparse products release the GIL.
+                return np.hstack(list(threads.map(through_kernel, parts)))
 
-            with concurrent.futures.ThreadPoolExecutor() as threads:  # SciPy's sparse products release the GIL.
-                return sum(threads.map(through, *zip(*views, strict=True)), dual)
-
-        tolerances = _TOLERANCE * np.maximum(np.linalg.norm(self._targets[rows], axis=0), 1)
+        tolerances = tolerance * np.maximum(np.linalg.norm(self._targets[rows], axis=0), 1)
         self._dual[rows] += conjugate_gradients(multiply, self._targets[rows] - multiply(self._dual[rows]), tolerances)
 
     def add(self, rows: np.ndarray, grams: Sequence[tuple[np.ndarray, np.ndarray]], cases: np.ndarray) -> np.ndarray:

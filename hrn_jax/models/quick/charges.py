@@ -23,8 +23,10 @@ from hrn_jax.models.trees import Shapes, forest_arrays, forest_shapes, predict_f
 from hrn_jax.text.tfidf import Vectorizer
 
 _STORY_VIEWS = (FACT, SENTENCES, CLAUSES)
-_PROPOSED = 10  # Offences for each defendant. They hold all the true ones for 96% of real defendants.
+_PROPOSED = 10  # Offences for each defendant. They hold all the true ones for about 95% of real defendants.
 _LIKENESS_WEIGHT = 2.0  # In proposing. It brings in rare offences, whose ridge scores are always low.
+_LIKENESS_SCALE = 10  # Brings a cosine to the size of the other features, which share one penalty.
+_LEAST_MEANINGFUL_SCORE = 0.2  # A part's score is read as a share of its offence's, and below this that is noise.
 _FOLDS, _TREES, _DEPTH = 3, 120, 5  # Each fold's trees give the next step unseen scores. Their mean predicts.
 _CASES_FOR_TREES = 200  # With fewer, the linear scores stand alone.
 _TREES_SHARE = 0.6  # Of an offence's log odds. The rest is linear.
@@ -97,14 +99,8 @@ class ChargeScorer:
             distinct, places = np.unique(proposed, return_inverse=True)
             found = np.stack([story.element_features(index.offences[offence]) for offence in distinct], axis=1)
             elements.append(np.take_along_axis(found, places.reshape(*proposed.shape, 1), axis=1))
-        features = [
-            by_scores,
-            roots,
-            log_counts,
-            log_counts * roots[..., :1],
-            10 * likenesses,
-            np.concatenate(elements),
-        ]
+        by_counts = [log_counts, log_counts * roots[..., :1]]
+        features = [by_scores, roots, *by_counts, _LIKENESS_SCALE * likenesses, np.concatenate(elements)]
         return _Proposals(offences, np.concatenate(features, axis=-1, dtype=np.float32))
 
     def _odds_features(self, proposals: _Proposals) -> np.ndarray:
@@ -174,7 +170,7 @@ class ChargeScorer:
         return log_odds
 
     def _set_features(self, reading: FactReadings, proposals: _Proposals, by_trees: np.ndarray) -> np.ndarray:
-        """[defendants, sets of offences, features]"""
+        """[defendants, sets of offences, features]. The first feature is the sum of the offences' log odds."""
         index, share = self._index, self._params["charges.trees_share"]
         linear = self._odds_features(proposals) @ self._params["charges.odds"]
         log_odds = self._spread(proposals, (1 - share) * linear + share * by_trees.reshape(linear.shape), _NOT_PROPOSED)
@@ -192,13 +188,11 @@ class ChargeScorer:
         self._params["charges.set"] = fit_softmax(features[rows, compared], truth, is_known, _DEFAULT_SET, _PENALTY)
 
     def _wording_features(self, reading: FactReadings, proposals: _Proposals, scores: ChargeScores) -> np.ndarray:
-        """[defendants, charges, features]. A charge's features are the sums of its parts'."""
+        """[defendants, charges, features]: its log count, then sums over its parts of their scores, 1, and matches."""
         index = self._index
         by_part = np.zeros((len(scores.parts), len(index.parts), 2 + len(SCOPES)), np.float32)
         by_part[..., 1] = 1
-        whole = np.maximum(
-            scores.offences[:, index.offence_of_part[: index.scored_parts]], 0.2
-        )  # A low score is mostly noise.
+        whole = np.maximum(scores.offences[:, index.offence_of_part[: index.scored_parts]], _LEAST_MEANINGFUL_SCORE)
         by_part[:, : index.scored_parts, 0] = np.clip(scores.parts / whole, 0, 1) - 0.5
         cases = zip(reading.stories, reading.by_case(proposals.offences), reading.by_case(by_part), strict=True)
         for story, proposed, own in cases:
@@ -221,6 +215,7 @@ class ChargeScorer:
         )
 
     def _combined(self, set_features: np.ndarray, wording_features: np.ndarray) -> np.ndarray:
+        """A set of offences shares its probability among the ways in which training had it written."""
         index = self._index
         offence_sets = special.softmax((set_features @ self._params["charges.set"]).astype(np.float64), axis=1)
         wordings = np.exp(wording_features @ self._params["charges.wording"], dtype=np.float64)

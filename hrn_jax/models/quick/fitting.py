@@ -12,7 +12,7 @@ from hrn_jax.models.linear.ridge import Regression, View, fit_ridge
 from hrn_jax.models.quick import circumstances
 from hrn_jax.models.quick.charges import ChargeScorer
 from hrn_jax.models.quick.config import QuickConfig
-from hrn_jax.models.quick.model import accused
+from hrn_jax.models.quick.model import GIVABLE_KINDS, accused
 from hrn_jax.models.quick.reading import ARRESTS, CLAUSES, FACT, SENTENCES, FactReadings
 from hrn_jax.text.redaction import RedactedCases
 from hrn_jax.text.tfidf import Vectorizer, fit_vocabulary
@@ -20,7 +20,6 @@ from hrn_jax.text.tfidf import Vectorizer, fit_vocabulary
 Arrays = dict[str, np.ndarray]
 
 _OPINION_VIEW_WEIGHTS = {FACT: 1.6, SENTENCES: 0.8, CLAUSES: 0.8}
-_GOLD = ("charges", "circumstances")
 _LEAST_PROBABILITY = 1e-6  # Keeps the loss finite for an answer that the law rules out.
 
 
@@ -59,7 +58,7 @@ def _regressions(config: QuickConfig, reading: FactReadings) -> list[Regression]
     if "offence" in config.outputs:
         regressions += config.charge_index.regressions(config.charge_sets(reading.judgments), reading.cases)
     if "term" in config.outputs:
-        gold = accused(config, reading, {}, np.zeros((len(reading.cases), sentencing.OPINIONS)), _GOLD)
+        gold = accused(config, reading, {}, np.zeros((len(reading.cases), sentencing.OPINIONS)), GIVABLE_KINDS)
         targets = sentencing.opinion_targets(gold, [judgment.term for judgment in reading.judgments])
         regressions.append(Regression(_OPINION_VIEW_WEIGHTS, targets))
     return regressions
@@ -85,7 +84,9 @@ def _fit_decisions(
         probabilities["offence"] = scorer.fit(reading, views, config.charge_index.scores(scores["offence"]), truth)
         losses[config.offences.scored_kind] = _loss(probabilities["offence"], truth)
     if "term" in scores:
-        gold, predicted = (accused(config, reading, probabilities, scores["term"], given) for given in (_GOLD, ()))
+        gold, predicted = (
+            accused(config, reading, probabilities, scores["term"], given) for given in (GIVABLE_KINDS, ())
+        )
         terms = [judgment.term for judgment in reading.judgments]
         params |= sentencing.fit(gold, predicted, terms)
         by_class = np.array([one.class_probabilities for one in sentencing.Sentencer(params).predict(predicted)])

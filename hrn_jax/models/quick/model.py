@@ -23,6 +23,7 @@ from hrn_jax.text.tfidf import Vectorizer
 
 _CASES_AT_ONCE = 256  # Bounds the memory of a prediction.
 _LEAST_PROBABILITY = 1e-6  # Of any answer in an ensemble's prior. The network may choose other charges.
+GIVABLE_KINDS = ("charges", "circumstances")
 _CIRCUMSTANCES = Candidates.of("circumstances", circumstances.SETS)
 _TERM_CLASSES = Candidates.of("term", (TermOfClass(stated_class=term_class) for term_class in range(TERM_CLASSES)))
 
@@ -109,9 +110,8 @@ class QuickModel:
         scores = {decision: all_scores[:, columns] for decision, columns in self.config.outputs.items()}
         probabilities = {}
         if "circumstances" in scores:
-            probabilities["circumstances"] = circumstances.set_probabilities(
-                self._params, reading, scores["circumstances"]
-            )
+            by_set = circumstances.set_probabilities(self._params, reading, scores["circumstances"])
+            probabilities["circumstances"] = by_set
         if "offence" in scores:
             by_ridge = self.config.charge_index.scores(scores["offence"])
             probabilities["offence"] = self._charges.probabilities(reading, views, by_ridge)
@@ -156,10 +156,8 @@ def accused(
         if "offence" in probabilities and "charges" in config.kinds:
             found = config.charge_index.sets[probabilities["offence"][row].argmax()]
             likeliest = dataclasses.replace(likeliest, charges=found)
-        taken = {kind for kind in ("charges", "circumstances") if kind in given and getattr(judgment, kind) is not None}
-        labels = {
-            kind: getattr(judgment if kind in taken else likeliest, kind) for kind in ("charges", "circumstances")
-        }
+        taken = {kind for kind in GIVABLE_KINDS if kind in given and getattr(judgment, kind) is not None}
+        labels = {kind: getattr(judgment if kind in taken else likeliest, kind) for kind in GIVABLE_KINDS}
         rows.append(
             Accused(
                 **labels,

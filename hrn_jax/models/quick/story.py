@@ -17,6 +17,8 @@ from hrn_jax.text.subjects import DEFENDANT, DEFENDANTS, Subjects, defendants_in
 SCOPES = ("story", "sentence", "subject", "nearest")
 _SENTENCE = re.compile("[^。；！？\n]+")
 _STRETCH = re.compile(f"({DEFENDANTS})|，")
+# In each scope: cue words, acts, the share of the other elements, acts where all are met, and exceptions. Then whether
+# all are met, and whether the table has the offence.
 ELEMENT_FEATURES = 5 * len(SCOPES) + 2
 
 
