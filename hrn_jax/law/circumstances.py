@@ -98,7 +98,7 @@ _ARREST = re.compile("[投到归]案|自首|抓获|传唤|供述|供认|交[代�
 _PROCEEDINGS = re.compile(f"{_ARREST.pattern}|鉴定|退[赃缴还赔]|赔偿|谅解|拘留|逮捕|取保|立案|出生|释放")
 _SENTENCE = re.compile("[^。！？\n]+")
 _CLAUSE = re.compile("[^，；：]+")
-_DATED_EVENT = re.compile("[^，；。]*(?:，[^，；。]*)?")  # A date's own clause, and the next.
+_DATED_EVENT = re.compile("[^，；。]{0,80}(?:，[^，；。]{0,80})?")  # From a date to the end of the next clause.
 _A_DEFENDANT = re.compile(rf"{DEFENDANT}|被告|[二两三四五六七八九十\d]人")
 _NO_VERB_YET = re.compile(rf"{DEFENDANT}(?:分别)?于[\d同年月日时许]+$")  # 王某于5月1日，李某于6月2日投案
 _MENTIONS = re.compile(DEFENDANTS)
@@ -164,7 +164,7 @@ class _FactReader:
         record, is_plea = RECORD.search(sentence[0]), False
         self._is_about_others = False
         for start, date in dates_in(sentence[0]):
-            event = _DATED_EVENT.search(sentence[0], sentence[0].rfind("，", 0, start) + 1)
+            event = _DATED_EVENT.match(sentence[0], start)
             is_in_record = record and record.start() < start
             if event and not (is_in_record or RECORD.search(event[0]) or _PROCEEDINGS.search(event[0])):
                 self._offences.append(date)
@@ -172,7 +172,7 @@ class _FactReader:
             is_plea = bool(is_plea or _PLEA.search(clause[0])) and not _FINDING.match(clause[0])
             self._read_clause(clause, is_plea)
             if record:
-                for defendant in set(self._about()):
+                for defendant in self._about():
                     self._records[defendant] += self._fact[clause.start() : clause.end() + 1]
             if _ARREST.search(clause[0]):
                 for defendant in defendants_in(clause[0]) or self._about():
@@ -194,7 +194,7 @@ class _FactReader:
             self._is_about_others = False
 
     def _about(self) -> tuple[int, ...]:
-        return () if self._is_about_others else (*self._waiting, *self._subjects.defendants)
+        return () if self._is_about_others else tuple({*self._waiting, *self._subjects.defendants})
 
     def _note(self, found: _Match, clause: str, is_plea: bool) -> None:
         before = self._fact[max(found.start - _LOOK_BEHIND, 0) : found.start]

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import cn2an
+from hrn_jax.law.numerals import read_number
 
 _RECIDIVISM_MONTHS = 5 * 12
 # The share of a sentence that is served after its verdict, given custody before it and remission.
@@ -102,4 +102,4 @@ def _conviction(passage: str) -> Conviction:
 
 
 def _number(words: str | None) -> int:
-    return int(cn2an.cn2an(words, "smart")) if words else 0
+    return int(read_number(words)) if words else 0

@@ -69,10 +69,9 @@ def model(tmp_path_factory):
 
 
 def test_it_learns_every_kind(model):
+    least = dict.fromkeys(KINDS, 0.9) | {"term": 0.5}
     found = accuracies(model, VALID)
-    assert tuple(found) == KINDS
-    assert found.pop("term") > 0.5
-    assert min(found.values()) > 0.9
+    assert {kind: found[kind] for kind in KINDS if found[kind] <= least[kind]} == {}
 
 
 def test_a_corpus_too_large_to_factor_is_learned_too(tmp_path, monkeypatch):

@@ -120,7 +120,7 @@ def _features(label: str, reading: FactReadings, scores: np.ndarray) -> np.ndarr
         for cue in _STORY_CUES.get(label, ())
     ]
     own = np.hstack([score, cues, *counts, np.sqrt(np.maximum(score, 0))])
-    years = [[(signs.last_year or _YEARS[-1]) < year for year in _YEARS] for signs in reading.signs]
+    years = np.array([signs.last_year or _YEARS[-1] for signs in reading.signs])[:, None] < np.array(_YEARS)
     columns = [np.ones_like(score), own, case_means(own, reading.cases), reading.prominence, years]
     return np.hstack(columns, dtype=np.float32)
 

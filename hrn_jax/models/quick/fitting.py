@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hrn_jax.cases.case import Case
+from hrn_jax.cases.prediction import GIVEN_KINDS
 from hrn_jax.errors import UserError
 from hrn_jax.models import sentencing
 from hrn_jax.models.linear.relationships import fit_relationships
@@ -12,7 +13,7 @@ from hrn_jax.models.linear.ridge import Regression, View, fit_ridge
 from hrn_jax.models.quick import circumstances
 from hrn_jax.models.quick.charges import ChargeScorer
 from hrn_jax.models.quick.config import QuickConfig
-from hrn_jax.models.quick.model import GIVABLE_KINDS, accused
+from hrn_jax.models.quick.model import accused
 from hrn_jax.models.quick.reading import ARRESTS, CLAUSES, FACT, SENTENCES, FactReadings
 from hrn_jax.text.redaction import RedactedCases
 from hrn_jax.text.tfidf import Vectorizer, fit_vocabulary
@@ -58,7 +59,7 @@ def _regressions(config: QuickConfig, reading: FactReadings) -> list[Regression]
     if "offence" in config.outputs:
         regressions += config.charge_index.regressions(config.charge_sets(reading.judgments), reading.cases)
     if "term" in config.outputs:
-        gold = accused(config, reading, {}, np.zeros((len(reading.cases), sentencing.OPINIONS)), GIVABLE_KINDS)
+        gold = accused(config, reading, {}, np.zeros((len(reading.cases), sentencing.OPINIONS)), GIVEN_KINDS)
         targets = sentencing.opinion_targets(gold, [judgment.term for judgment in reading.judgments])
         regressions.append(Regression(_OPINION_VIEW_WEIGHTS, targets))
     return regressions
@@ -85,7 +86,7 @@ def _fit_decisions(
         losses[config.offences.scored_kind] = _loss(probabilities["offence"], truth)
     if "term" in scores:
         gold, predicted = (
-            accused(config, reading, probabilities, scores["term"], given) for given in (GIVABLE_KINDS, ())
+            accused(config, reading, probabilities, scores["term"], given) for given in (GIVEN_KINDS, ())
         )
         terms = [judgment.term for judgment in reading.judgments]
         params |= sentencing.fit(gold, predicted, terms)

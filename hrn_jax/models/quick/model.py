@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hrn_jax.cases.case import Case, Judgment
-from hrn_jax.cases.prediction import NEVER_NAMED, DefendantPrediction, Prediction, TermOfClass
+from hrn_jax.cases.prediction import GIVEN_KINDS, NEVER_NAMED, DefendantPrediction, Prediction, TermOfClass
 from hrn_jax.cases.terms import TERM_CLASSES
 from hrn_jax.law.neutral import neutral_case
 from hrn_jax.models.decisions import Candidates, Choice, defendant_prediction
@@ -23,7 +23,6 @@ from hrn_jax.text.tfidf import Vectorizer
 
 _CASES_AT_ONCE = 256  # Bounds the memory of a prediction.
 _LEAST_PROBABILITY = 1e-6  # Of any answer in an ensemble's prior. The network may choose other charges.
-GIVABLE_KINDS = ("charges", "circumstances")
 _CIRCUMSTANCES = Candidates.of("circumstances", circumstances.SETS)
 _TERM_CLASSES = Candidates.of("term", (TermOfClass(stated_class=term_class) for term_class in range(TERM_CLASSES)))
 
@@ -32,7 +31,7 @@ class _Scored(NamedTuple):
     """One named defendant."""
 
     case: int  # An index into the cases.
-    index: int  # An index into that case's defendants.
+    defendant: int  # An index into that case's defendants.
     probabilities: dict[str, np.ndarray]  # By decision, but for the term.
     sentence: TermAnswer | None
 
@@ -60,9 +59,9 @@ class QuickModel:
     def predict(self, cases: Sequence[Case], *, explain: bool, given: Collection[str] = ()) -> list[Prediction]:
         defendants = [[DefendantPrediction(name, no_judgment=NEVER_NAMED) for name in case.names] for case in cases]
         for scored in self._score(cases, given):
-            defendant = cases[scored.case].defendants[scored.index]
+            defendant = cases[scored.case].defendants[scored.defendant]
             choices = self._choices(scored, defendant.judgment.charges if "charges" in given else None)
-            defendants[scored.case][scored.index] = defendant_prediction(defendant.name, choices)
+            defendants[scored.case][scored.defendant] = defendant_prediction(defendant.name, choices)
         finder = self._relationships
         return [
             Prediction(case.id, tuple(own), finder.find(neutral_case(case)) if finder else None, fact_read=1.0)
@@ -87,7 +86,7 @@ class QuickModel:
             rows["term"] = [one.sentence.class_probabilities for one in scored if one.sentence]
         floored = {kind: np.reshape(own, (-1, len(answers[kind]))) + _LEAST_PROBABILITY for kind, own in rows.items()}
         log_probs = {kind: np.log(own / own.sum(axis=1, keepdims=True)) for kind, own in floored.items()}
-        return AnswerScores([(one.case, cases[one.case].names[one.index]) for one in scored], answers, log_probs)
+        return AnswerScores([(one.case, cases[one.case].names[one.defendant]) for one in scored], answers, log_probs)
 
     def _score(self, cases: Sequence[Case], given: Collection[str]) -> list[_Scored]:
         scored = []
@@ -96,7 +95,7 @@ class QuickModel:
             if not reading.readings:
                 continue
             probabilities, sentences = self._score_reading(reading, given)
-            places = ((start + one.index, index) for one in reading.readings for index in one.named)
+            places = ((start + one.position, index) for one in reading.readings for index in one.named)
             for row, place in enumerate(places):
                 own = {decision: values[row] for decision, values in probabilities.items()}
                 scored.append(_Scored(*place, own, sentences[row] if sentences else None))
@@ -156,8 +155,8 @@ def accused(
         if "offence" in probabilities and "charges" in config.kinds:
             found = config.charge_index.sets[probabilities["offence"][row].argmax()]
             likeliest = dataclasses.replace(likeliest, charges=found)
-        taken = {kind for kind in GIVABLE_KINDS if kind in given and getattr(judgment, kind) is not None}
-        labels = {kind: getattr(judgment if kind in taken else likeliest, kind) for kind in GIVABLE_KINDS}
+        taken = {kind for kind in GIVEN_KINDS if kind in given and getattr(judgment, kind) is not None}
+        labels = {kind: getattr(judgment if kind in taken else likeliest, kind) for kind in GIVEN_KINDS}
         rows.append(
             Accused(
                 **labels,

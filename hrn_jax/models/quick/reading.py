@@ -32,7 +32,7 @@ PROMINENCE_FEATURES = 6
 class CaseReading(NamedTuple):
     """One case that names a defendant."""
 
-    index: int  # Among the cases that were read.
+    position: int  # Among the cases that were read.
     case: Case
     named: tuple[int, ...]  # Indices into its defendants, by first mention, so that a file's order cannot matter.
     story: Case
