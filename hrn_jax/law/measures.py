@@ -142,7 +142,7 @@ _MONEY: dict[str | None, str] = {
     "price": "毒资|嫖资|卖[得了]|以(?:人民币)?$",
     "stakes": "赌资|[投下]注",
     "tax": "税[额款]|抵扣",
-    "yuan": "价值|价税|[窃盗骗劫抢][得取走]|收受|吸收|数额|(?<!损失)(?<!获利)(?<!投注)(?<!赌资)金额",
+    "yuan": "价值|价税|[窃盗骗劫抢][得取走]|索[要取得]|收受|吸收|数额|(?<!损失)(?<!获利)(?<!投注)(?<!赌资)金额",
 }
 _MONEY_WORD = re.compile("|".join(f"({words})" for words in _MONEY.values()))
 _MONEY_AFTER = re.compile(f"的?(?:(?P<price>价[格钱])|(?P<loss>{_MONEY['loss']})|(?P<stakes>赌资)|已?(?:{_REPAID}))")

@@ -22,6 +22,7 @@ _CIRCUMSTANCE = re.compile(
     | 立功 | (?:检举|揭发)(?!信) | 协助[^，,]{0,12}抓[获捕] | 查证属实
     | [主从累再初偶]犯(?!罪) | (?:次要|辅助|主要)(?:或者?辅助|、辅助)?的?作用 | 作用(?:相对)?较[小轻大]
     | 前科 | 因(?:故意)?犯[^，,]{1,30}罪 | 曾(?:因|犯) | 判处 | 刑满 | 刑罚执行 | 执行完毕 | 假释 | 减刑 | 服刑 | 缓刑
+    | 被[^，,（]{0,20}判(?:刑|有期|拘役) | 获刑 | 出狱
     | 劳动教养 | [再又](?:次|故意)?犯 | 从[轻重宽] | 减轻 | 免除处罚
     | 谅解 | 退赃 | 退赔 | 退缴 | 退[出还回清][^，,]{0,8}(?:赃|所得) | 和解协议 | 赔偿(?:了|协议|[^，,]{0,16}损失)
     """,
@@ -36,7 +37,8 @@ _PROCEDURE = re.compile(
     """,
     re.VERBOSE,
 )
-_SEIZURE = re.compile(rf"[查缴]获|搜出|{NUMBER}克")
+# Drugs are seized on arrest, and a swindler or a blackmailer may speak of 缓刑, 检举 or 赔偿.
+_ALWAYS_STORY = re.compile(rf"[查缴]获|搜出|{NUMBER}克|为[由名]|谎称|虚构|索要|要挟")
 _NO_CONTENT = re.compile(rf"被告人|{DEFENDANT}|[\d年月日、\s]")
 _SHORTEST_STORY = 5  # Characters, besides names and dates.
 _AMOUNT = re.compile(
@@ -67,6 +69,8 @@ def story_of(case: Case) -> Story:
             kept = _without_circumstances(sentence)
         if kept.strip():
             story.sentences.append(kept)
+    if story.sentences:  # A sentence that is added to a fact may change how the one before it ends.
+        story.sentences[-1] = story.sentences[-1].rstrip(_ENDINGS) + "。"
     return story
 
 
@@ -83,11 +87,13 @@ def without_amounts(text: str) -> str:
 
 def _without_circumstances(sentence: str) -> str:
     body = sentence.rstrip(_ENDINGS)
-    clauses = [clause for clause in CLAUSE.findall(body) if _SEIZURE.search(clause) or not _CIRCUMSTANCE.search(clause)]
+    clauses = [
+        clause for clause in CLAUSE.findall(body) if _ALWAYS_STORY.search(clause) or not _CIRCUMSTANCE.search(clause)
+    ]
     return "，".join(clauses) + sentence[len(body) :] if any(map(_tells_the_story, clauses)) else ""
 
 
 def _tells_the_story(clause: str) -> bool:
-    if _SEIZURE.search(clause):
+    if _ALWAYS_STORY.search(clause):
         return True
     return not _PROCEDURE.search(clause) and len(_NO_CONTENT.sub("", clause)) >= _SHORTEST_STORY

@@ -160,7 +160,7 @@ def fit(gold: Sequence[Accused], predicted: Sequence[Accused], terms: Sequence[T
     cases = np.array([rows[index].case for index in kept], np.int64)
     features, truth = features.take(kept), np.array([_nearest_index(term) for _, term in labelled], np.int64)
 
-    arrays = {name: np.zeros(shape, dtype) for name, (shape, dtype) in PARAM_SHAPES.items()}
+    arrays: Arrays = {name: np.zeros(shape, dtype) for name, (shape, dtype) in PARAM_SHAPES.items()}
     estimate = _fit_estimate(arrays, features, _LENGTHS[truth], cases)
     is_lawful, is_named = _lawful_terms([rows[index].charges for index in kept])
     for is_given in (0, 1):
@@ -334,8 +334,8 @@ def _log_chances(
 def _binding_floor(features: SentencingFeatures) -> np.ndarray:
     """In months, or 0. The answer keeps to a band that the figures call for, where little else could explain less.
 
-    That is for the defendant whom the story names most, with no ground for mitigation. In a long story a predicted charge is too often
-    the wrong one, so there the floor only counts as a penalty.
+    That is for the defendant whom the story names most, with no ground for mitigation. In a long story a
+    predicted charge is too often the wrong one, so there the floor only counts as a penalty.
     """
     column = dict(zip(SIGNS, features.values.T, strict=True))
     is_clear = (column["share_of_mentions"] == 1) & ((column["given"] == 1) | (column["clauses"] <= _SHORT_STORY))
