@@ -36,7 +36,9 @@ class Limits:
         return term.kind not in self.longest or SHORTEST[term.kind] <= (term.months or 0) <= self.longest[term.kind]
 
     def reaches(self, term: Term) -> bool:
-        """Whether the term is no heavier than the heaviest, whatever its kind."""
+        """Whether the term is under the ceiling of its kind, or of any kind if its own is unknown."""
+        if term.kind in SHORTEST:
+            return (term.months or 0) <= self.longest.get(term.kind, 0)
         if term.months is not None:
             return term.months <= max(self.longest.values())
         return term.term_class in self.term_classes if isinstance(term, TermOfClass) else term.kind in self.kinds

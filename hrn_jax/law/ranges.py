@@ -50,7 +50,7 @@ def statutory_range(
     notes = [one.basis for one in ranges]
     if len(ranges) > 1:
         notes.append("Article 69: one sentence for several charges")
-    if term and _widen(ranges, term):
+    if term and term.kind not in _WORDS and _widen(ranges, term):
         notes.append("the term needs a heavier band than the fact was read to show")
     limits = combined_limits([one.bands for one in ranges])
     floor = max(min(map(_floor, one.bands)) for one in ranges)

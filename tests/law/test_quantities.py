@@ -146,6 +146,12 @@ def test_an_injury_that_only_another_defendant_caused_does_not_raise_the_floor()
     assert statutory_range(["非法拘禁罪"], (), by_zhao).min_months == 0
 
 
+def test_a_range_is_widened_for_a_term_that_is_shorter_than_its_surveillance():
+    fact = "王某结伙偷越边境。"
+    assert range_of("偷越国境罪", fact).max_months == 12
+    assert range_of("偷越国境罪", fact, term=Term("imprisonment", 18)).max_months == 36
+
+
 def test_a_range_never_contradicts_the_lawful_term_beside_it():
     chance = random.Random(0)
     common = [name for name, charge in all_charges().items() if charge.cues]
