@@ -73,14 +73,13 @@ def _has_facts_in_a_sheet(path: Path) -> bool:
     """By the header, or by prose under a header that only --columns explains."""
     with contextlib.suppress(UserError):
         for _, rows in read_sheets(path):
-            top = [cells for _, cells in itertools.islice(rows, HEADER_ROWS)]
-            if top and is_prediction_header(top[0]):  # Its evidence is prose too, but only quotes the cases.
-                top = [
-                    [cell for header, cell in zip(top[0], cells, strict=False) if not header.endswith("_evidence")]
-                    for cells in top
-                ]
-            if any("fact" in find_columns(cells, {}) or any(map(_PROSE.search, cells)) for cells in top):
-                return True
+            evidence: set[int] = set()  # These columns of a sheet of predictions are prose too, but only quote cases.
+            for _, cells in itertools.islice(rows, HEADER_ROWS):
+                if is_prediction_header(cells):
+                    evidence = {column for column, header in enumerate(cells) if header.endswith("_evidence")}
+                others = (cell for column, cell in enumerate(cells) if column not in evidence)
+                if "fact" in find_columns(cells, {}) or any(map(_PROSE.search, others)):
+                    return True
     return False
 
 
