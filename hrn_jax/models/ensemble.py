@@ -128,8 +128,8 @@ def make_learner(
         config,
         splits,
         dataset,
-        resumed and _network_of(resumed),
-        source=source and from_trained(_network_of(source.spec), source.read_params),
+        _network_of(resumed) if resumed else None,
+        source=from_trained(_network_of(source.spec), source.read_params) if source else None,
         more_answers=kept.answers(splits.train.labels.kinds) if kept else (),
     )
     network: Any = learner.spec

@@ -70,7 +70,10 @@ class HrnModel:
     @functools.cached_property
     def _reranking_runner(self) -> "ChainRunner":
         if not self.config.candidates:
-            raise UserError("An earlier release trained this model. To give it charges, add --decision=probability.")
+            raise UserError(
+                "An earlier release trained this model. To give it charges, use its work directory, and add "
+                "--decision=probability."
+            )
         chain = dataclasses.replace(self.config.chain, decision="probability")
         return local_runner(dataclasses.replace(self.config, chain=chain), self.runner.compile_config.execution)
 
