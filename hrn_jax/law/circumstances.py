@@ -84,7 +84,7 @@ _NEGATION = re.compile(
     r"""
     (?: 不(?![仅但同久法讳明满]|影响) | 未(?!成年|遂|得逞|满|被|受|经|掌握|发觉|逃|离|反抗|抗拒)  # 未能如实供述
       | 没有(?!逃|离|反抗|抗拒|拒) | 无(?!异议|前科|视|期|拒|抗|反抗|逃) | 并非 | 而非 | 非(?=主动|自动|$) | 拒绝 | 难以
-    )(?:(?![但而后并])[^，；。]){0,14}$
+    )(?:案发后|(?![但而后并])[^，；。]){0,14}$  # Up to where another act starts.
     """,
     re.VERBOSE,
 )
@@ -111,7 +111,7 @@ class Signs:
     stated: set[str] = dataclasses.field(default_factory=set)  # Circumstances that it names as theirs.
     denied: set[str] = dataclasses.field(default_factory=set)  # Circumstances that it rules out.
     cues: set[str] = dataclasses.field(default_factory=set)  # Of `CUES`.
-    arrest: list[str] = dataclasses.field(default_factory=list)  # The clauses on their arrest and plea, without names.
+    arrest: list[str] = dataclasses.field(default_factory=list)  # Clauses on their arrest and plea. A defendant is 某.
     last_year: int | None = None  # Of the case's offences.
 
 

@@ -28,7 +28,8 @@ def forest_arrays(prefix: str, estimator: Any) -> dict[str, np.ndarray]:
     Their shapes are `forest_shapes(prefix, estimator.max_iter, estimator.max_depth)`.
     """
     shapes = forest_shapes(prefix, estimator.max_iter, estimator.max_depth)
-    features, thresholds, leaves = (np.zeros(shape, dtype) for shape, dtype in shapes.values())
+    arrays: dict[str, np.ndarray] = {name: np.zeros(shape, dtype) for name, (shape, dtype) in shapes.items()}
+    features, thresholds, leaves = arrays.values()
     # scikit-learn has no public view of these trees. A test compares the two predictions.
     for tree, (predictor,) in enumerate(estimator._predictors):
         level = predictor.nodes[:1]
@@ -41,7 +42,7 @@ def forest_arrays(prefix: str, estimator: Any) -> dict[str, np.ndarray]:
             level = np.column_stack([left, right]).ravel()
         leaves[tree] = level["value"]
     leaves[0] += estimator._baseline_prediction.item()
-    return dict(zip(shapes, (features, thresholds, leaves), strict=True))
+    return arrays
 
 
 def _rounded_down(thresholds: np.ndarray) -> np.ndarray:

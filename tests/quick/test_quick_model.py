@@ -15,7 +15,7 @@ from hrn_jax.errors import UserError
 from hrn_jax.formats.serial import write_cases
 from hrn_jax.models import quick
 from hrn_jax.models.linear import ridge
-from hrn_jax.models.quick import charges
+from hrn_jax.models.quick import charge_index, charges
 from hrn_jax.scoring.evaluation import evaluate
 
 TRAIN, VALID = list(synthetic_cases(240, "train")), list(synthetic_cases(50, "valid"))
@@ -104,6 +104,16 @@ def test_charges_outside_the_law_are_learned_and_articles_are_never_empty(tmp_pa
         (("盗切罪",), ("264",)),
         (("诈骗罪",), ("266",)),
     ]
+
+
+def test_a_stored_model_keeps_its_shapes_when_the_law_s_tables_change(tmp_path, monkeypatch):
+    write_cases(tmp_path / "cases.jsonl", TRAIN[:40])
+    corpus = corpus_from_file(tmp_path / "cases.jsonl")
+    spec = quick.new_spec(corpus, KINDS, "files")
+    shapes, saved = spec.param_shapes(), spec.to_json() | {"labels": corpus.labels.to_json(), "dataset": "files"}
+    monkeypatch.setattr(charge_index, "families_among", lambda offences: [])
+    assert quick.new_spec(corpus, KINDS, "files").param_shapes() != shapes
+    assert quick.load_spec(json.loads(json.dumps(saved)), tmp_path).param_shapes() == shapes
 
 
 def test_cases_that_name_nobody_are_refused_or_get_no_judgment(tmp_path, model):

@@ -5,8 +5,8 @@ share, its parts are the words that it selects, and a family is some offences th
 """
 
 import collections
-from collections.abc import Hashable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -29,26 +29,40 @@ class ChargeScores(NamedTuple):
     parts: np.ndarray  # The scored ones.
 
 
-class ChargeIndex:
-    """The training labels as the law groups them. A charge that the law lacks is an offence of its own."""
+class ChargeGroups(NamedTuple):
+    """What the law says of some charges. It decides arrays' shapes and the tables may change, so a model stores it."""
 
-    def __init__(self, counts: Mapping[tuple[str, ...], int]) -> None:
+    offence_of: Mapping[str, str]  # A charge that the law lacks is an offence of its own.
+    parts_of: Mapping[str, Sequence[str]]
+    families: Sequence[Sequence[int]]  # Indices into the sorted offences.
+
+    @classmethod
+    def of(cls, charges: Collection[str]) -> Self:
+        offence_of = {charge: known.name if (known := find_charge(charge)) else charge for charge in sorted(charges)}
+        parts_of = {charge: charge_parts(charge) for charge in offence_of}
+        return cls(offence_of, parts_of, families_among(sorted(set(offence_of.values()))))
+
+
+class ChargeIndex:
+    """The training labels, their offences and their parts, as numbers."""
+
+    def __init__(self, counts: Mapping[tuple[str, ...], int], groups: ChargeGroups) -> None:
         """`counts` has the number of training defendants for each set of charges as written."""
         self.sets, self.set_counts = list(counts), np.array(list(counts.values()))
         self.charges = sorted({charge for charges in counts for charge in charges})
-        self.offences = sorted(set(map(_offence, self.charges)))
-        self.offence_of_charge = _numbers(list(map(_offence, self.charges)), self.offences)
+        self.offences = sorted(set(groups.offence_of.values()))
+        self.offence_of_charge = _numbers([groups.offence_of[charge] for charge in self.charges], self.offences)
         self.charges_of_set = _members(self.sets, self.charges)
         self.charge_counts = self.set_counts @ self.charges_of_set
 
-        as_offences = [tuple(sorted(set(map(_offence, charges)))) for charges in self.sets]
+        as_offences = [tuple(sorted({groups.offence_of[charge] for charge in charges})) for charges in self.sets]
         offence_sets = sorted(set(as_offences))
         self.offence_set_of_set = _numbers(as_offences, offence_sets)
         self.offences_of_offence_set = _members(offence_sets, self.offences)
         self.offence_set_counts = np.bincount(self.offence_set_of_set, self.set_counts)
         self.offence_counts = self.offence_set_counts @ self.offences_of_offence_set
 
-        parts = [[(_offence(charge), part) for part in charge_parts(charge)] for charge in self.charges]
+        parts = [[(groups.offence_of[charge], part) for part in groups.parts_of[charge]] for charge in self.charges]
         with_part = collections.Counter[tuple[str, str]]()
         for own, count in zip(parts, self.charge_counts, strict=True):
             with_part.update(dict.fromkeys(own, count))
@@ -60,7 +74,7 @@ class ChargeIndex:
         self.offence_of_part = _numbers([offence for offence, _ in self.parts], self.offences)
         self.parts_of_charge = _members(parts, self.parts)
 
-        self.families = families_among(self.offences)
+        self.families = list(map(list, groups.families))
         self.outputs = len(self.offences) + self.scored_parts + sum(map(len, self.families))  # Of the ridge.
 
     def regressions(self, truth: np.ndarray, cases: np.ndarray) -> list[Regression]:
@@ -89,11 +103,6 @@ class ChargeIndex:
             totals[:, family] += own * offences[:, family].sum(axis=1, keepdims=True).clip(0, 1)
             families[family] += 1
         return ChargeScores(offences, np.where(families > 0, totals / np.maximum(families, 1), offences), parts)
-
-
-def _offence(charge: str) -> str:
-    known = find_charge(charge)
-    return known.name if known else charge
 
 
 def _numbers(values: Sequence[Hashable], among: Sequence[Hashable]) -> np.ndarray:

@@ -17,7 +17,7 @@ from hrn_jax.models.linear.config import vocabulary_size
 from hrn_jax.models.linear.relationships import relationship_shapes
 from hrn_jax.models.linear.ridge import ridge_shapes
 from hrn_jax.models.quick import charges, circumstances
-from hrn_jax.models.quick.charge_index import ChargeIndex
+from hrn_jax.models.quick.charge_index import ChargeGroups, ChargeIndex
 from hrn_jax.models.quick.reading import VIEWS
 from hrn_jax.models.trees import Shapes
 
@@ -28,6 +28,7 @@ class QuickConfig:
 
     kinds: tuple[str, ...]
     offences: Candidates | None  # The articles and charges of training. Without charges, articles take their place.
+    groups: ChargeGroups
     ngrams: int  # The size of the vocabulary, with its padding.
 
     @classmethod
@@ -37,15 +38,17 @@ class QuickConfig:
         if offences and len(offences.kinds) > 1:
             rows = tuple((articles or articles_of(own, offences), own) for articles, own in offences.rows)
             offences = dataclasses.replace(offences, rows=rows)
-        return cls(kinds, offences, vocabulary_size(corpus))
+        groups = ChargeGroups.of({charge for row in offences.rows for charge in row[-1]} if offences else ())
+        return cls(kinds, offences, groups, vocabulary_size(corpus))
 
     def to_json(self) -> dict[str, Any]:
-        return {"kinds": self.kinds, "offences": self.offences and self.offences.to_json(), "ngrams": self.ngrams}
+        offences = self.offences and self.offences.to_json()
+        return {"kinds": self.kinds, "offences": offences, "groups": self.groups._asdict(), "ngrams": self.ngrams}
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> Self:
         offences = saved["offences"] and Candidates.from_json(saved["offences"])
-        return cls(tuple(saved["kinds"]), offences, saved["ngrams"])
+        return cls(tuple(saved["kinds"]), offences, ChargeGroups(**saved["groups"]), saved["ngrams"])
 
     @functools.cached_property
     def charge_index(self) -> ChargeIndex:
@@ -53,7 +56,7 @@ class QuickConfig:
         counts = collections.Counter[tuple[str, ...]]()
         for row, count in zip(self.offences.rows, self.offences.counts, strict=True):
             counts[row[-1]] += count
-        return ChargeIndex(counts)
+        return ChargeIndex(counts, self.groups)
 
     def charge_sets(self, judgments: Sequence[Judgment]) -> np.ndarray:
         """Each one's index into `charge_index.sets`, or -1."""
