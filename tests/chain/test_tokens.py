@@ -156,7 +156,10 @@ def test_marking_keeps_the_last_of_the_most_defendants_apart():
 
 def test_a_tokenizer_made_from_real_cases_holds_nobodys_name():
     names = ["欧阳雪梅", "翟晓芸", "王建国", "李明", "Margarethe", "13800001111"]
-    cases = [make_case(f"被告人王某殴打被害人{name}，{name}受伤住院。" * 3, ["王某"]) for name in names * 20]
+    cases = [
+        make_case(f"{case.fact}被告人王某殴打被害人{name}，{name}受伤住院。", ["王某"])
+        for case, name in zip(synthetic_cases(120, "names"), names * 20, strict=True)
+    ]
     pieces = sentencepiece.SentencePieceProcessor(model_proto=train_spiece(cases, words=["盗窃罪"], size=8000))
     longer = {piece for piece in map(pieces.id_to_piece, range(pieces.vocab_size())) if len(piece) > 1}
     assert {"盗窃罪", "殴打", "住院"} <= longer

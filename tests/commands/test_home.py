@@ -16,7 +16,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HRN_CACHE", "~/cache")
     (tmp_path / "here").mkdir()
     monkeypatch.chdir(tmp_path / "here")
-    return shutil.copytree(Path(__file__).parents[1] / "fixtures/format-1", tmp_path / "home")
+    return shutil.copytree(Path(__file__).parents[1] / "fixtures/format-4", tmp_path / "home")
 
 
 def run(line):

@@ -1,7 +1,9 @@
 """What each released format version stored. Add a folder for a new version, and never make an old one again."""
 
 import dataclasses
+import functools
 import json
+import operator
 import shutil
 
 import pytest
@@ -18,7 +20,7 @@ from hrn_jax.storage.upgrades import FORMAT_VERSION, upgraded
 from hrn_jax.storage.workdir import Workdir
 from tests.runs import ROOT, metrics, training
 
-HRNS = [f"format-{version}" for version in range(1, FORMAT_VERSION)]
+HRNS = [f"format-{version}" for version in range(1, FORMAT_VERSION + 1)]
 
 
 @pytest.fixture(params=[*HRNS, "format-3-linear", "format-3-topjudge"])
@@ -50,15 +52,15 @@ def test_a_stored_model_predicts_what_it_did(stored, capsys, model):
 
 @pytest.mark.parametrize("stored", HRNS, indirect=True)
 def test_a_stored_run_goes_on_with_its_own_command_whatever_is_shipped_today(stored):
-    before = metrics("run")
-    train.main(
-        training("run", "data.train=cases.jsonl", f"train.max_steps={before[-1]['step'] + 1}", config="scratch")[1:]
-    )
+    before, record = metrics("run"), json.loads((stored / "run/run.json").read_bytes())
+    chosen = record.get("chosen", ["data.train"])  # Formats 1 to 3 do not say which settings were the user's.
+    own = [f"{key}={functools.reduce(operator.getitem, key.split('.'), record['config'])}" for key in chosen]
+    train.main(training("run", *own, f"train.max_steps={before[-1]['step'] + 1}", config="scratch")[1:])
     *kept, new = metrics("run")
     assert (kept, new["step"]) == (before, before[-1]["step"] + 1)
     assert abs(new["loss"] - before[-1]["loss"]) < abs(new["loss"] - before[0]["loss"]) / 2
     with pytest.raises(UserError, match="seed: was 0, now 1"):
-        train.main(training("run", "data.train=cases.jsonl", "seed=1", config="scratch")[1:])
+        train.main(training("run", *own, "seed=1", config="scratch")[1:])
 
 
 def keys(tree):
