@@ -29,6 +29,12 @@ gc.set_threshold(50_000)  # Tracing makes many objects, and a worker's heap is l
 pytest.register_assert_rewrite("tests.runs")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest tests go first, so that no worker is left alone with one at the end."""
+    longest = ("tests/training/test_learning.py", "tests/training/test_families.py", "tests/training/test_clusters.py")
+    items.sort(key=lambda item: not item.nodeid.startswith(longest))
+
+
 def pytest_collection_finish():
     gc.freeze()  # The libraries are imported by now, and no collection need visit their objects again.
 
