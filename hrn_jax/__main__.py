@@ -1,6 +1,7 @@
 """Multi-defendant legal judgment prediction. `hrn-jax COMMAND ...` is the same as `python -m hrn_jax.COMMAND ...`."""
 
 import argparse
+import gc
 import runpy
 import signal
 import sys
@@ -28,6 +29,7 @@ def main() -> None:
         commands.add_parser(name, help=purpose)
     command = parser.parse_args(sys.argv[1:2] or ["--help"]).command
     del sys.argv[1]
+    gc.disable()  # Imports make no garbage. `run_command` enables it again.
     runpy.run_module(f"hrn_jax.{command}", run_name="__main__", alter_sys=True)
 
 

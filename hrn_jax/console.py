@@ -118,7 +118,9 @@ def _log_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
 def run_command(main: Callable[[], int | None], *, sigterm_status: int = 128 + signal.SIGTERM) -> NoReturn:
     """A command's entry point: sets up the process's output, logging and signals, and exits with `main`'s status."""
     exit_on_signals(sigterm_status)
+    gc.freeze()  # All that was imported stays.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.enable()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     logging.getLogger().addHandler(_AboveProgressBars())

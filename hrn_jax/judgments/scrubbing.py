@@ -288,9 +288,11 @@ def _tells_something(text: str) -> bool:
     """Whether an amount, a verb or a common noun is left, once the formulas are set aside."""
     if QUANTITY.search(text):
         return True
-    import rjieba  # Its dictionary is slow to load, and many documents never need it.
+    if not (rest := _FORMULAS.sub(" ", text).strip()):
+        return False
+    import rjieba  # Its dictionary is slow to load, and most documents never need it.
 
-    words = rjieba.tag(_FORMULAS.sub(" ", text), False)
+    words = rjieba.tag(rest, False)
     return any(
         (tag.startswith("v") and word not in _EMPTY_VERBS) or (tag in _NOUNS_AND_PHRASES and len(word) > 1)
         for word, tag in words

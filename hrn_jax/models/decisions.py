@@ -15,13 +15,13 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, S
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import special
 
 from hrn_jax.cases.case import Case, Judgment
 from hrn_jax.cases.labels import article_order
 from hrn_jax.cases.prediction import Alternative, DefendantPrediction
 from hrn_jax.cases.terms import HEAVIEST_FIRST, Term
 from hrn_jax.law.statute import find_charge
+from hrn_jax.models.arrays import log_sigmoid, softmax
 
 DECISIONS = {"circumstances": ("circumstances",), "offence": ("articles", "charges"), "term": ("term",)}
 DECISION_OF = {kind: decision for decision, kinds in DECISIONS.items() for kind in kinds}
@@ -87,9 +87,7 @@ class Candidates:
         totals, known = np.bincount(answer_of, probabilities) + _TINY, ~np.isnan(prior)
         shares = totals / totals.sum()
         if known.any():
-            shares[known] = shares[known].sum() * normalized(
-                (1 - weight) * np.log(totals[known]) + weight * prior[known]
-            )
+            shares[known] = shares[known].sum() * softmax((1 - weight) * np.log(totals[known]) + weight * prior[known])
         return probabilities * (shares / totals)[answer_of]
 
     def best(self, probabilities: np.ndarray) -> int:
@@ -159,7 +157,7 @@ def defendant_prediction(name: str, choices: Sequence[Choice]) -> DefendantPredi
 
 
 def choose_by_softmax(candidates: Candidates, logits: np.ndarray) -> Choice:
-    probabilities = normalized(logits.astype(np.float64))
+    probabilities = softmax(logits.astype(np.float64))
     return candidates.choice(probabilities, int(logits.argmax()))
 
 
@@ -168,8 +166,8 @@ def choose_by_sigmoids(kind: str, labels: Sequence[str], logits: np.ndarray) -> 
     logits = logits.astype(np.float64)
     # A set's probability is in proportion to the product of its labels' odds. Nobody is convicted of nothing, so the
     # total leaves out the empty set: it is the sum, over each label, of the sets in which that label comes first.
-    unconstrained = -special.log_expit(-logits)
-    log_total = special.logsumexp(logits + unconstrained.sum() - np.cumsum(unconstrained))
+    unconstrained = -log_sigmoid(-logits)
+    log_total = np.logaddexp.reduce(logits + unconstrained.sum() - np.cumsum(unconstrained))
     sets = list(itertools.islice(filter(None, _likeliest_sets(logits)), _MOST_SETS))
     candidates = Candidates.of(kind, (tuple(labels[index] for index in one) for one in sets))
     return candidates.choice(np.exp([logits[one].sum() - log_total for one in sets]), best=0)
@@ -192,12 +190,6 @@ def _likeliest_sets(logits: np.ndarray) -> Iterator[list[int]]:
 def articles_by_law(charges: Iterable[str]) -> tuple[str, ...]:
     """The article that defines each charge. One that the Criminal Law does not have adds none."""
     return tuple(sorted({found.articles[0] for name in charges if (found := find_charge(name))}, key=article_order))
-
-
-def normalized(scores: np.ndarray) -> np.ndarray:
-    """Probabilities from their logarithms, which may all be off by one constant."""
-    weights = np.exp(scores - scores.max())
-    return weights / weights.sum()
 
 
 def find_candidates(cases: Iterable[Case], kinds: Collection[str]) -> dict[str, Candidates]:

@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy  # Its optimize is slow to import, so it is left to load when fitting first uses it.
-from scipy import special
 
 from hrn_jax.cases.terms import TERM_CLASSES, Term
 from hrn_jax.law.limits import distinct_charges, limits_of
 from hrn_jax.law.statute import SHORTEST_IMPRISONMENT
+from hrn_jax.models.arrays import log_softmax
 from hrn_jax.models.sentencing_features import (
     ADJUSTMENTS,
     CHARGE_SLOTS,
@@ -329,7 +329,7 @@ def _log_chances(
 ) -> np.ndarray:
     """[defendants, TERMS]."""
     scores = term_bias + class_bias[:, _CLASSES] - np.tensordot(penalties, weights, 1)
-    return special.log_softmax(np.where(is_lawful, scores, -np.inf), axis=1)
+    return log_softmax(np.where(is_lawful, scores, -np.inf))
 
 
 def _binding_floor(features: SentencingFeatures) -> np.ndarray:

@@ -17,7 +17,8 @@ from hrn_jax.chain.questions import WHOLE_CASE, Question
 from hrn_jax.chain.shapes import round_up
 from hrn_jax.chain.state import Answer, ChainState
 from hrn_jax.chain.tasks import Task
-from hrn_jax.models.decisions import DECISION_OF, Candidates, normalized
+from hrn_jax.models.arrays import softmax
+from hrn_jax.models.decisions import DECISION_OF, Candidates
 from hrn_jax.models.hrn.backbones import Encoded, Network
 from hrn_jax.models.hrn.config import HrnConfig
 from hrn_jax.models.hrn.fusion import PackedTrees
@@ -150,7 +151,7 @@ class RerankState(ChainState):
             key, decision = (question.subject, latest.decision), latest.decision
             so_far = self._scores[key] = [*self._scores.get(key, ()), latest]
             counted = [one for one in so_far if one.saw_given] or so_far
-            mean = normalized(np.mean([np.log(one.probabilities + _TINY) for one in counted], axis=0))
+            mean = softmax(np.mean([np.log(one.probabilities + _TINY) for one in counted], axis=0))
             probabilities = self.scorer.pooled(decision, mean, self.prior(question.subject))
             self._choices[key] = probabilities, self.scorer.candidates[decision].best(probabilities)
 

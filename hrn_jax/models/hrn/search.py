@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from hrn_jax.chain.answers import Tokens
-from hrn_jax.models.decisions import normalized
+from hrn_jax.models.arrays import softmax
 
 TREE_TOKENS = 24  # That one pass adds to a question's prompt, unless a single spelling is longer.
 _MAX_PASSES = 3
@@ -74,7 +74,7 @@ class Search:
         self._scoring: list[int] = []
 
     def probabilities(self) -> np.ndarray:
-        return normalized(np.log(self.prior) + self.trie.to_candidates @ self._corrections)
+        return softmax(np.log(self.prior) + self.trie.to_candidates @ self._corrections)
 
     def next_tree(self, prefix: Tokens) -> Tree | None:
         """What to score next, after `prefix`. None once that would change little."""

@@ -14,6 +14,7 @@ from hrn_jax.cases.case import CIRCUMSTANCES, KINDS, Judgment
 from hrn_jax.cases.labels import article_order
 from hrn_jax.cases.terms import TERM_CLASSES, Term
 from hrn_jax.datasets.corpus import Corpus
+from hrn_jax.models.arrays import membership
 from hrn_jax.models.linear.heads import DEFAULT_WEIGHTS
 from hrn_jax.models.linear.relationships import relationship_shapes
 from hrn_jax.models.linear.ridge import ridge_shapes
@@ -74,10 +75,7 @@ class LinearConfig:
     @functools.cached_property
     def members(self) -> dict[str, sparse.csr_array]:
         """For each kind, [sets, labels]: which labels each set holds."""
-        return {
-            kind: sparse.csr_array([[label in one for label in self.labels[kind]] for one in sets], dtype=np.float32)
-            for kind, sets in self.sets.items()
-        }
+        return {kind: membership(sets, self.labels[kind]) for kind, sets in self.sets.items()}
 
     @functools.cached_property
     def outputs(self) -> dict[str, slice]:

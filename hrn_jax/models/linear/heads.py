@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy  # Its optimize is slow to import, so it is left to load when fitting first uses it.
-from scipy import sparse, special
+from scipy import sparse
+
+from hrn_jax.models.arrays import log_softmax
 
 # The weights of a label's score, of its root, of the same two averaged over the case, of the set's size and of its log
 # count. These defaults pick the set nearest to the scores. A corpus that is too small to fit the weights keeps them.
@@ -87,7 +89,7 @@ def _log_softmax(
     ruled_out: np.ndarray,
 ) -> np.ndarray:
     by_label = np.tensordot(features, weights[:-1], 1) + dense @ dense_weights
-    return special.log_softmax(by_label @ members.T + weights[-1] * log_counts + ruled_out, axis=1)
+    return log_softmax(by_label @ members.T + weights[-1] * log_counts + ruled_out)
 
 
 def _case_sums(values: np.ndarray, cases: np.ndarray) -> np.ndarray:

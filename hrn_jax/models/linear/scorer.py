@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from hrn_jax.cases.case import Case, Judgment
+from hrn_jax.models.arrays import log_softmax
 from hrn_jax.models.linear import heads
 from hrn_jax.models.linear.config import Arrays, LinearConfig, from_log_months
 from hrn_jax.models.linear.heads import HeadInputs
@@ -62,7 +62,7 @@ class HeadScorer:
         """
         usual = self.params["term.given_charges"]
         correction = np.log(usual[given] / (np.exp(log_charges) @ usual)) * (given >= 0)[:, None]
-        return special.log_softmax(log_terms + correction, axis=1)
+        return log_softmax(log_terms + correction)
 
     def months(self, scored: RidgeScores, circumstances: np.ndarray | None = None) -> np.ndarray:
         """The median length of each term, with life and death as 300."""

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from hrn_jax.law.elements import families_among
 from hrn_jax.law.statute import charge_parts, find_charge
+from hrn_jax.models.arrays import membership
 from hrn_jax.models.linear.ridge import Regression
 from hrn_jax.models.quick.reading import CLAUSES, FACT, PROMINENCE, SENTENCES
 
@@ -52,13 +53,13 @@ class ChargeIndex:
         self.charges = sorted({charge for charges in counts for charge in charges})
         self.offences = sorted(set(groups.offence_of.values()))
         self.offence_of_charge = _numbers([groups.offence_of[charge] for charge in self.charges], self.offences)
-        self.charges_of_set = _members(self.sets, self.charges)
+        self.charges_of_set = membership(self.sets, self.charges)
         self.charge_counts = self.set_counts @ self.charges_of_set
 
         as_offences = [tuple(sorted({groups.offence_of[charge] for charge in charges})) for charges in self.sets]
         offence_sets = sorted(set(as_offences))
         self.offence_set_of_set = _numbers(as_offences, offence_sets)
-        self.offences_of_offence_set = _members(offence_sets, self.offences)
+        self.offences_of_offence_set = membership(offence_sets, self.offences)
         self.offence_set_counts = np.bincount(self.offence_set_of_set, self.set_counts)
         self.offence_counts = self.offence_set_counts @ self.offences_of_offence_set
 
@@ -72,7 +73,7 @@ class ChargeIndex:
         self.parts = sorted((part for part in minority if minority[part]), key=lambda part: (-minority[part], part))
         self.scored_parts = len([part for part in self.parts if minority[part] >= _FEWEST_FOR_A_PART])
         self.offence_of_part = _numbers([offence for offence, _ in self.parts], self.offences)
-        self.parts_of_charge = _members(parts, self.parts)
+        self.parts_of_charge = membership(parts, self.parts)
 
         self.families = list(map(list, groups.families))
         self.outputs = len(self.offences) + self.scored_parts + sum(map(len, self.families))  # Of the ridge.
@@ -108,9 +109,3 @@ class ChargeIndex:
 def _numbers(values: Sequence[Hashable], among: Sequence[Hashable]) -> np.ndarray:
     numbers = {value: number for number, value in enumerate(among)}
     return np.array([numbers[value] for value in values], int)
-
-
-def _members(sets: Sequence[Sequence[Hashable]], among: Sequence[Hashable]) -> sparse.csr_array:
-    """[sets, among]: 1 where a set holds the value."""
-    holds = [[value in own for value in among] for own in map(set, sets)]
-    return sparse.csr_array(np.array(holds, np.float32).reshape(len(sets), len(among)))

@@ -9,10 +9,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from hrn_jax.law.elements import part_pattern
 from hrn_jax.law.statute import find_charge
+from hrn_jax.models.arrays import log_sigmoid, log_softmax, sigmoid, softmax
 from hrn_jax.models.linear.heads import case_means
 from hrn_jax.models.linear.ridge import View
 from hrn_jax.models.quick.charge_index import ChargeIndex, ChargeScores
@@ -105,7 +106,7 @@ class ChargeScorer:
 
     def _odds_features(self, proposals: _Proposals) -> np.ndarray:
         """Several offences can hold at once, so an offence's share among the proposed does not alone give its odds."""
-        shares = special.log_softmax(proposals.features @ self._params["charges.pair"], axis=1)
+        shares = log_softmax(proposals.features @ self._params["charges.pair"])
         return np.stack([np.ones_like(shares), proposals.features[..., 0], shares], axis=-1)
 
     def _tree_features(self, reading: FactReadings, proposals: _Proposals) -> np.ndarray:
@@ -174,8 +175,8 @@ class ChargeScorer:
         index, share = self._index, self._params["charges.trees_share"]
         linear = self._odds_features(proposals) @ self._params["charges.odds"]
         log_odds = self._spread(proposals, (1 - share) * linear + share * by_trees.reshape(linear.shape), _NOT_PROPOSED)
-        of_case = case_means(special.expit(log_odds), reading.cases)
-        by_offence = [log_odds, special.log_expit(log_odds), of_case, np.log(index.offence_counts)[None]]
+        of_case = case_means(sigmoid(log_odds), reading.cases)
+        by_offence = [log_odds, log_sigmoid(log_odds), of_case, np.log(index.offence_counts)[None]]
         members = index.offences_of_offence_set
         sizes = members.sum(axis=1)
         columns = [*(one @ members.T for one in by_offence), sizes, sizes > 1, np.log(index.offence_set_counts)]
@@ -217,7 +218,7 @@ class ChargeScorer:
     def _combined(self, set_features: np.ndarray, wording_features: np.ndarray) -> np.ndarray:
         """A set of offences shares its probability among the ways in which training had it written."""
         index = self._index
-        offence_sets = special.softmax((set_features @ self._params["charges.set"]).astype(np.float64), axis=1)
+        offence_sets = softmax((set_features @ self._params["charges.set"]).astype(np.float64))
         wordings = np.exp(wording_features @ self._params["charges.wording"], dtype=np.float64)
         log_wordings = np.log(_shares_within(wordings, index.offence_of_charge))
         within = _shares_within(np.exp(log_wordings @ index.charges_of_set.T), index.offence_set_of_set)

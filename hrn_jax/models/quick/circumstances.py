@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy import special
 
 from hrn_jax.cases.case import CIRCUMSTANCES, Judgment
 from hrn_jax.law.circumstances import PATTERNS
+from hrn_jax.models.arrays import sigmoid
 from hrn_jax.models.linear.heads import case_means
 from hrn_jax.models.linear.ridge import Regression
 from hrn_jax.models.quick.reading import (
@@ -89,7 +89,7 @@ def set_probabilities(params: Mapping[str, np.ndarray], reading: FactReadings, s
     probabilities = np.ones((len(scores), len(SETS)))
     for index, label in enumerate(CIRCUMSTANCES):
         log_odds = _features(label, reading, scores) @ params[f"circumstances.{index}"]
-        chance = special.expit(log_odds.astype(np.float64))
+        chance = sigmoid(log_odds.astype(np.float64))
         chance = np.where([label in signs.stated for signs in reading.signs], np.maximum(chance, _SETTLED), chance)
         chance = np.where([label in signs.denied for signs in reading.signs], np.minimum(chance, 1 - _SETTLED), chance)
         by_set = chance[:, None]

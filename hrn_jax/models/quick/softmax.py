@@ -2,7 +2,8 @@
 
 import numpy as np
 import scipy  # Its optimize is slow to import, so it is left to load when fitting first uses it.
-from scipy import special
+
+from hrn_jax.models.arrays import log_softmax
 
 _RULED_OUT = -1e4  # Added to a score, it leaves that option no probability.
 
@@ -25,7 +26,7 @@ def fit_softmax(
     totals = truth.sum(axis=1, keepdims=True)
 
     def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        log_probs = special.log_softmax((flat @ weights.astype(np.float32)).reshape(truth.shape) + offsets, axis=1)
+        log_probs = log_softmax((flat @ weights.astype(np.float32)).reshape(truth.shape) + offsets)
         pull = weights - default
         loss = -np.sum(log_probs * truth, dtype=np.float64) + penalty * pull @ pull
         return loss, (totals * np.exp(log_probs) - truth).ravel() @ flat + 2 * penalty * pull
