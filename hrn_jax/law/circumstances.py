@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from hrn_jax.cases.case import Case
 from hrn_jax.law.records import RECORD, convictions_in, dates_in, reoffended_in_time
+from hrn_jax.text.memo import memoized
 from hrn_jax.text.subjects import DEFENDANT, DEFENDANTS, Subjects, defendants_in, marked
 
 _POLICE = "(?:公安|警方|民警|司法|侦查|办案|派出所|检察)"
@@ -128,15 +129,36 @@ def read_circumstances(case: Case) -> list[Signs]:
     return _FactReader(marked(case.fact, case.names), len(case.names)).read()
 
 
+@memoized
+def _matches_in(sentence: str) -> tuple[_Match, ...]:
+    matches = (
+        _Match(*found.span(), name) for name, pattern in PATTERNS.items() for found in pattern.finditer(sentence)
+    )
+    return tuple(sorted(matches))
+
+
+@memoized
+def _offence_months(sentence: str) -> frozenset[int]:
+    """Its dates, but for those of earlier convictions and of the proceedings."""
+    record, months = RECORD.search(sentence), set()
+    for start, date in dates_in(sentence):
+        event = _DATED_EVENT.match(sentence, start)
+        is_in_record = record and record.start() < start
+        if event and not (is_in_record or RECORD.search(event[0]) or _PROCEEDINGS.search(event[0])):
+            months.add(date)
+    return frozenset(months)
+
+
 class _FactReader:
     """Reads clause by clause. A clause that names nobody is about whoever was named last."""
 
     def __init__(self, fact: str, defendants: int) -> None:
         self._fact = fact
-        matches = (
-            _Match(*found.span(), name) for name, pattern in PATTERNS.items() for found in pattern.finditer(fact)
+        self._matches = collections.deque(
+            _Match(sentence.start() + start, sentence.start() + end, name)
+            for sentence in re.finditer("[^。]+", fact)  # No sign reaches over a full stop.
+            for start, end, name in _matches_in(sentence[0])
         )
-        self._matches = collections.deque(sorted(matches))
         self._signs = [Signs() for _ in range(defendants)]
         self._negated_cues: list[set[str]] = [set() for _ in range(defendants)]
         self._records = [""] * defendants
@@ -163,11 +185,7 @@ class _FactReader:
     def _read_sentence(self, sentence: re.Match[str]) -> None:
         record, is_plea = RECORD.search(sentence[0]), False
         self._is_about_others = False
-        for start, date in dates_in(sentence[0]):
-            event = _DATED_EVENT.match(sentence[0], start)
-            is_in_record = record and record.start() < start
-            if event and not (is_in_record or RECORD.search(event[0]) or _PROCEEDINGS.search(event[0])):
-                self._offences.add(date)
+        self._offences |= _offence_months(sentence[0])
         for clause in _CLAUSE.finditer(self._fact, *sentence.span()):
             is_plea = bool(is_plea or _PLEA.search(clause[0])) and not _FINDING.match(clause[0])
             self._read_clause(clause, is_plea)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from hrn_jax.law.numerals import NUMBER, read_number
+from hrn_jax.text.memo import memoized
 
 # Each measure, with how a figure of it is written in a statutory range's basis.
 MEASURES = {
@@ -168,8 +169,9 @@ class Figure(NamedTuple):
     is_total: bool  # Whether its words say that it sums others up, or is a part of one.
 
 
-def facts_in(text: str) -> set[str]:
-    return {name for name, pattern in _FACTS.items() if pattern.search(text)}
+@memoized
+def facts_in(text: str) -> frozenset[str]:
+    return frozenset(name for name, pattern in _FACTS.items() if pattern.search(text))
 
 
 def drug_strength(text: str) -> float | None:
@@ -177,17 +179,21 @@ def drug_strength(text: str) -> float | None:
     return _strength(_DRUG.search(text))
 
 
-def figures_in(sentence: str, usual_drug: float | None) -> Iterator[Figure]:
+@memoized
+def figures_in(sentence: str, usual_drug: float | None) -> tuple[Figure, ...]:
     """`usual_drug` is the strength of a drug that the sentence does not name. With None, weights are of no drug."""
     strength = usual_drug and (drug_strength(sentence) or usual_drug)
-    for clause in CLAUSE.finditer(sentence):
-        for figure in _figures_in_clause(clause[0], strength):
-            yield figure._replace(position=clause.start() + figure.position)
+    figures = [
+        figure._replace(position=clause.start() + figure.position)
+        for clause in CLAUSE.finditer(sentence)
+        for figure in _figures_in_clause(clause[0], strength)
+    ]
     for measure, pattern in _HARM.items():
         for found in pattern.finditer(sentence):
             if not _NOT_SUFFERED.search(sentence, max(found.start() - 8, 0), found.start()):
-                yield Figure(measure, 1, found.start(), is_total=True)  # One injury is told in many words.
+                figures.append(Figure(measure, 1, found.start(), is_total=True))  # One injury is told in many words.
                 break
+    return tuple(figures)
 
 
 def _figures_in_clause(clause: str, strength: float | None) -> Iterator[Figure]:

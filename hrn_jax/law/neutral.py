@@ -11,6 +11,7 @@ from typing import NamedTuple
 from hrn_jax.cases.case import Case
 from hrn_jax.law.measures import CLAUSE
 from hrn_jax.law.numerals import NUMBER
+from hrn_jax.text.memo import memoized
 from hrn_jax.text.subjects import DEFENDANT, defendants_in, marked
 
 _SENTENCE = re.compile(r"[^。；;！？!?\n]+[。；;！？!?\n]*")
@@ -63,10 +64,9 @@ class Story(NamedTuple):
 def story_of(case: Case) -> Story:
     story = Story([], [])
     for sentence in _SENTENCE.findall(marked(case.fact, case.names)):
-        kept = sentence
-        if _CIRCUMSTANCE.search(sentence):
+        is_aside, kept = _without_circumstances(sentence)
+        if is_aside:
             story.aside.append(sentence)
-            kept = _without_circumstances(sentence)
         if kept.strip():
             story.sentences.append(kept)
     if story.sentences:  # A sentence that is added to a fact may change how the one before it ends.
@@ -81,16 +81,21 @@ def neutral_case(case: Case, parts: Story | None = None) -> Case:
     return dataclasses.replace(case, fact=fact)
 
 
+@memoized
 def without_amounts(text: str) -> str:
     return _AMOUNT.sub(lambda amount: "若干" + _UNIT_OF[amount.lastgroup], text)
 
 
-def _without_circumstances(sentence: str) -> str:
+@memoized
+def _without_circumstances(sentence: str) -> tuple[bool, str]:
+    """Whether it has any, and what is left of it."""
+    if not _CIRCUMSTANCE.search(sentence):
+        return False, sentence
     body = sentence.rstrip(_ENDINGS)
     clauses = [
         clause for clause in CLAUSE.findall(body) if _ALWAYS_STORY.search(clause) or not _CIRCUMSTANCE.search(clause)
     ]
-    return "，".join(clauses) + sentence[len(body) :] if any(map(_tells_the_story, clauses)) else ""
+    return True, "，".join(clauses) + sentence[len(body) :] if any(map(_tells_the_story, clauses)) else ""
 
 
 def _tells_the_story(clause: str) -> bool:

@@ -68,7 +68,7 @@ class Count:
     own_totals: dict[int, Amounts] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
-    def facts(self) -> set[str]:
+    def facts(self) -> frozenset[str]:
         return facts_in(self._neutral_text)
 
     @functools.cached_property
@@ -184,7 +184,7 @@ def _counts(sentences: Sequence[str], everyone: set[int], usual_drug: float | No
             named = defendants = everyone
         count = Count(text, defendants, named, bool(_NUMBERED.match(text)), bool(_SUMMARY.search(text)))
         for sentence in text.split("。"):
-            if figures := list(figures_in(sentence, usual_drug)):
+            if figures := figures_in(sentence, usual_drug):
                 _add_figures(count, sentence, figures)
                 if len(everyone) > 1:
                     _add_figures_beside_names(count, sentence, figures)

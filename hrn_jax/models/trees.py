@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 Shapes = dict[str, tuple[tuple[int, ...], type]]
 _ALWAYS_LEFT = np.finfo(np.float32).max
-_ROWS_AT_ONCE = 1024  # Bounds the memory of a prediction.
+_ROWS_AT_ONCE = 128  # So that their places in every tree fit in the processor's cache.
 
 
 def forest_shapes(prefix: str, trees: int, depth: int) -> Shapes:
@@ -63,13 +63,14 @@ def predict_forest(prefix: str, arrays: Mapping[str, np.ndarray], features: np.n
     split_on, thresholds, leaves = (arrays[f"{prefix}.{name}"] for name in ("features", "thresholds", "leaves"))
     trees, inner_nodes = split_on.shape
     roots = inner_nodes * np.arange(trees)
+    to_leaves = np.arange(trees) - inner_nodes  # A tree has one more leaf than inner nodes.
     sums = np.zeros(len(features), np.float32)
     for start in range(0, len(features), _ROWS_AT_ONCE):
         rows = features[start : start + _ROWS_AT_ONCE].astype(np.float32, order="C")
         row_starts = rows.shape[1] * np.arange(len(rows))[:, None]
-        nodes = np.zeros((len(rows), trees), np.intp)
+        places = roots  # In the flattened arrays.
         for _ in range(inner_nodes.bit_length()):
-            places = roots + nodes
-            nodes = 2 * nodes + 1 + (rows.take(row_starts + split_on.take(places)) > thresholds.take(places))
-        sums[start : start + _ROWS_AT_ONCE] = leaves[np.arange(trees), nodes - inner_nodes].sum(axis=1)
+            goes_right = rows.take(row_starts + split_on.take(places)) > thresholds.take(places)
+            places = 2 * places + (1 - roots) + goes_right
+        sums[start : start + _ROWS_AT_ONCE] = leaves.take(places + to_leaves).sum(axis=1)
     return sums

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 
 from hrn_jax.cases.names import find_mentions
+from hrn_jax.text.memo import memoized
 
 _FIRST = 0xF0000  # A private plane of Unicode.
 DEFENDANT = "[\U000f0000-\U000f0fff]"
@@ -41,6 +42,7 @@ def marked(text: str, names: Sequence[str]) -> str:
     return "".join([*parts, text[position:]])
 
 
+@memoized
 def defendants_in(marked_text: str) -> tuple[int, ...]:
     """As indices into the names."""
     return tuple(dict.fromkeys(ord(mark) - _FIRST for mark in _DEFENDANT.findall(marked_text)))

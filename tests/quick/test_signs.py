@@ -92,5 +92,7 @@ def test_the_table_of_elements_names_charges_of_the_law():
 
 def test_an_act_is_its_subject_s():
     story = AttributedStory(case_of("王某窃取了电动车。李某明知是赃物，仍予以收购。"), (0, 1))
-    acts = [story.counts(elements_of(charge).act) for charge in ("盗窃罪", "掩饰、隐瞒犯罪所得、犯罪所得收益罪")]
+    acts = [
+        story.counts([elements_of(charge).act])[:, 0] for charge in ("盗窃罪", "掩饰、隐瞒犯罪所得、犯罪所得收益罪")
+    ]
     assert [(counts[:, SCOPES.index("subject")] > 0).tolist() for counts in acts] == [[True, False], [False, True]]

@@ -79,24 +79,29 @@ def placeholder(rank: int) -> str:
 def views_of(case: Case) -> Views:
     named, dated = _with_placeholders(case)
     generic, years = _without_numbers(dated), offence_years(dated)
-    fact = DEFENDANT.sub(OTHER, generic)
-    sentences = [(sentence, set(DEFENDANT.findall(sentence))) for sentence in _SENTENCE.findall(generic)]
-    shared = [sentence for sentence, mentioned in sentences if not mentioned and _ALL_DEFENDANTS.search(sentence)]
+    fact, texts = DEFENDANT.sub(OTHER, generic), texts_by_view(generic, len(named))
     mentions = [generic.count(placeholder(rank)) for rank in range(len(named))]
     of_case = [math.log(len(named) or 1), math.log1p(len(fact)), *_sizes(fact), *_cues(fact)]
-    texts: dict[str, list[str]] = {"fact": [_SEVERAL.sub(OTHER, fact)], "sentences": [], "clauses": []}
     statistics = []
-    for rank, count in enumerate(mentions):
-        own = "。".join([*(sentence for sentence, mentioned in sentences if placeholder(rank) in mentioned), *shared])
-        own = _SEVERAL.sub(OTHER, DEFENDANT.sub(OTHER, own.replace(placeholder(rank), SELF)))
-        clauses = "。".join(_CLAUSE.findall(own))
-        texts["sentences"].append(own)
-        texts["clauses"].append(clauses)
+    for rank, (count, own, clauses) in enumerate(zip(mentions, texts["sentences"], texts["clauses"], strict=True)):
         prominence = [math.log(count), count / sum(mentions), count / max(mentions), len(own) / len(fact)]
         order = [rank == 0, rank / len(named)]
         dates = date_features(years, re.findall(placeholder(rank) + _PASSAGE, dated))
         statistics.append([*of_case, *prominence, *order, *_sizes(own), *_cues(own), *_cues(clauses), *dates])
     return Views(named, texts, np.array(statistics, np.float32).reshape(-1, STATISTICS))
+
+
+def texts_by_view(fact: str, defendants: int) -> dict[str, list[str]]:
+    """`Views.texts`, from the result of `fact_with_placeholders`."""
+    sentences = [(sentence, set(DEFENDANT.findall(sentence))) for sentence in _SENTENCE.findall(fact)]
+    shared = [sentence for sentence, mentioned in sentences if not mentioned and _ALL_DEFENDANTS.search(sentence)]
+    texts = {"fact": [_SEVERAL.sub(OTHER, DEFENDANT.sub(OTHER, fact))], "sentences": [], "clauses": []}
+    for mark in map(placeholder, range(defendants)):
+        own = "。".join([*(sentence for sentence, mentioned in sentences if mark in mentioned), *shared])
+        own = _SEVERAL.sub(OTHER, DEFENDANT.sub(OTHER, own.replace(mark, SELF)))
+        texts["sentences"].append(own)
+        texts["clauses"].append("。".join(_CLAUSE.findall(own)))
+    return texts
 
 
 def fact_with_placeholders(case: Case) -> tuple[list[int], str]:

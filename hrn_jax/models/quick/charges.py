@@ -98,7 +98,7 @@ class ChargeScorer:
         elements = []
         for story, proposed in zip(reading.stories, reading.by_case(offences), strict=True):
             distinct, places = np.unique(proposed, return_inverse=True)
-            found = np.stack([story.element_features(index.offences[offence]) for offence in distinct], axis=1)
+            found = story.element_features([index.offences[offence] for offence in distinct])
             elements.append(np.take_along_axis(found, places.reshape(*proposed.shape, 1), axis=1))
         by_counts = [log_counts, log_counts * roots[..., :1]]
         features = [by_scores, roots, *by_counts, _LIKENESS_SCALE * likenesses, np.concatenate(elements)]
@@ -197,8 +197,8 @@ class ChargeScorer:
         by_part[:, : index.scored_parts, 0] = np.clip(scores.parts / whole, 0, 1) - 0.5
         cases = zip(reading.stories, reading.by_case(proposals.offences), reading.by_case(by_part), strict=True)
         for story, proposed, own in cases:
-            for part in np.flatnonzero(np.isin(index.offence_of_part, proposed[:, : _PROPOSED // 2])):
-                own[:, part, 2:] = np.log1p(story.counts(part_pattern(index.parts[part][1])))
+            parts = np.flatnonzero(np.isin(index.offence_of_part, proposed[:, : _PROPOSED // 2]))
+            own[:, parts, 2:] = np.log1p(story.counts([part_pattern(index.parts[part][1]) for part in parts]))
         sums = (by_part[..., feature] @ index.parts_of_charge.T for feature in range(by_part.shape[-1]))
         return np.stack(np.broadcast_arrays(np.log(index.charge_counts), *sums), axis=-1, dtype=np.float32)
 

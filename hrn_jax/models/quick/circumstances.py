@@ -115,11 +115,10 @@ def _features(label: str, reading: FactReadings, scores: np.ndarray) -> np.ndarr
     """Courts treat co-defendants alike, so most features come twice: the defendant's own, and the case's mean."""
     score = scores[:, [_OUTPUTS.index(label)]]
     cues = np.array([[cue in signs.cues for cue in _CUES.get(label, ())] for signs in reading.signs], np.float32)
-    counts = [
-        np.log1p(np.concatenate([story.counts(PATTERNS[cue]) for story in reading.stories]))
-        for cue in _STORY_CUES.get(label, ())
-    ]
-    own = np.hstack([score, cues, *counts, np.sqrt(np.maximum(score, 0))])
+    counts = np.zeros((len(score), 0), np.float32)
+    if patterns := [PATTERNS[cue] for cue in _STORY_CUES.get(label, ())]:
+        counts = np.concatenate([story.counts(patterns) for story in reading.stories]).reshape(len(score), -1)
+    own = np.hstack([score, cues, np.log1p(counts), np.sqrt(np.maximum(score, 0))])
     years = np.array([signs.last_year or _YEARS[-1] for signs in reading.signs])[:, None] < np.array(_YEARS)
     columns = [np.ones_like(score), own, case_means(own, reading.cases), reading.prominence, years]
     return np.hstack(columns, dtype=np.float32)

@@ -19,7 +19,7 @@ from hrn_jax.law.circumstances import Signs, read_circumstances
 from hrn_jax.law.neutral import Story, neutral_case, story_of
 from hrn_jax.law.quantities import Quantities, read_quantities
 from hrn_jax.models.linear.ridge import View
-from hrn_jax.models.linear.views import views_of
+from hrn_jax.models.linear.views import fact_with_placeholders, texts_by_view
 from hrn_jax.models.quick.story import AttributedStory
 from hrn_jax.text.redaction import redact
 from hrn_jax.text.tfidf import Vectorizer
@@ -128,10 +128,11 @@ class FactReadings:
         """For each case, by view. A defendant whom the story does not name has no sentences and no clauses."""
         found = []
         for one, (story, arrests) in zip(self.readings, texts, strict=True):
-            views = views_of(story)
-            by_view = {FACT: views.texts["fact"], ARRESTS: ["。".join(dict.fromkeys(arrests))], OWN_ARREST: arrests}
+            named, fact = fact_with_placeholders(story)
+            by_name = texts_by_view(fact, len(named))
+            by_view = {FACT: by_name["fact"], ARRESTS: ["。".join(dict.fromkeys(arrests))], OWN_ARREST: arrests}
             for view, name in ((SENTENCES, "sentences"), (CLAUSES, "clauses")):
-                own = dict(zip(views.named, views.texts[name], strict=True))
+                own = dict(zip(named, by_name[name], strict=True))
                 by_view[view] = [own.get(index, "") for index in one.named]
             found.append(by_view)
         return found

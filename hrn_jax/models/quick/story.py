@@ -1,6 +1,5 @@
 """Whose part of the story a match falls in, and how much of each offence's elements a defendant's part holds."""
 
-import bisect
 import functools
 import re
 from collections.abc import Sequence
@@ -8,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hrn_jax.cases.case import Case
-from hrn_jax.law.elements import elements_of
+from hrn_jax.law.elements import Elements, elements_of
 from hrn_jax.law.statute import find_charge
 from hrn_jax.text.subjects import DEFENDANT, DEFENDANTS, Subjects, defendants_in, marked
 
@@ -20,6 +19,8 @@ _STRETCH = re.compile(f"({DEFENDANTS})|，")
 # In each scope: cue words, acts, the share of the other elements, acts where all are met, and exceptions. Then whether
 # all are met, and whether the table has the offence.
 ELEMENT_FEATURES = 5 * len(SCOPES) + 2
+_NOTHING = re.compile(r"\A(?!)")
+_NO_ELEMENTS = Elements(_NOTHING, (), None)
 
 
 class AttributedStory:
@@ -47,27 +48,31 @@ class AttributedStory:
         # Most pieces have the same owners as many others.
         numbers: dict[tuple[int, ...], int] = {}
         groups = [[numbers.setdefault(group, len(numbers)) for group in by_scope] for by_scope in owners]
-        members = np.array([[defendant in group for defendant in named] for group in numbers])
+        members = np.array([[defendant in group for defendant in named] for group in numbers], np.float32)
         self._owners = members[groups].transpose(0, 2, 1)  # [pieces, defendants, scopes]
 
-    def counts(self, pattern: re.Pattern[str]) -> np.ndarray:
-        """[defendants, SCOPES]: how often it matches."""
-        pieces = [bisect.bisect_right(self._starts, found.start()) - 1 for found in pattern.finditer(self.text)]
-        return self._owners[pieces].sum(axis=0, dtype=np.float32)
+    def counts(self, patterns: Sequence[re.Pattern[str]]) -> np.ndarray:
+        """[defendants, patterns, SCOPES]: how often each matches."""
+        starts = [[found.start() for found in pattern.finditer(self.text)] for pattern in patterns]
+        pieces = np.searchsorted(self._starts, [start for own in starts for start in own], "right") - 1
+        counts = np.zeros((len(patterns), *self._owners.shape[1:]), np.float32)
+        np.add.at(counts, np.repeat(np.arange(len(patterns)), list(map(len, starts))), self._owners[pieces])
+        return counts.transpose(1, 0, 2)
 
-    def element_features(self, charge: str) -> np.ndarray:
-        """[defendants, ELEMENT_FEATURES], for a charge's official name."""
-        cues = self.counts(_cue_pattern(charge))
-        features = np.zeros((len(cues), ELEMENT_FEATURES), np.float32)
-        features[:, : len(SCOPES)] = np.log1p(cues)
-        if elements := elements_of(charge):
-            act = self.counts(elements.act)
-            required = np.array([self.counts(pattern) > 0 for pattern in elements.requires] or [act > 0])
-            unless = self.counts(elements.unless) if elements.unless else np.zeros_like(act)
-            is_complete = required[:, :, :1].all(axis=0)
-            groups = [np.log1p(act), required.mean(axis=0), np.log1p(act) * is_complete, np.log1p(unless)]
-            features[:, len(SCOPES) :] = np.hstack([*groups, is_complete, np.ones_like(is_complete)])
-        return features
+    def element_features(self, charges: Sequence[str]) -> np.ndarray:
+        """[defendants, charges, ELEMENT_FEATURES], for charges' official names."""
+        elements = [elements_of(charge) or _NO_ELEMENTS for charge in charges]
+        cues = np.log1p(self.counts(list(map(_cue_pattern, charges))))
+        acts = np.log1p(self.counts([one.act for one in elements]))
+        exceptions = np.log1p(self.counts([one.unless or _NOTHING for one in elements]))
+        required = [one.requires or (one.act,) for one in elements]
+        is_met = self.counts([pattern for own in required for pattern in own]) > 0
+        sizes = np.array(list(map(len, required)))
+        share_met = np.add.reduceat(is_met, sizes.cumsum() - sizes, axis=1, dtype=int) / sizes[:, None]
+        is_complete = share_met[..., :1] == 1
+        is_in_table = np.broadcast_to([[one is not _NO_ELEMENTS] for one in elements], is_complete.shape)
+        groups = [cues, acts, share_met, acts * is_complete, exceptions, is_complete, is_in_table]
+        return np.concatenate(groups, axis=-1, dtype=np.float32)
 
 
 @functools.cache
