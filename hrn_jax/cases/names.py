@@ -5,7 +5,6 @@ a name decides whether it is whole: 王某1 is someone else, while 王某5000元
 """
 
 import functools
-import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -124,30 +123,25 @@ class _Occurrence(NamedTuple):
     before: str
     name: str
     after: str  # In half width, like the name.
-    role: str | None  # The word that makes it someone else's, such as 被害人.
 
 
 def find_mentions(fact: str, names: Sequence[str]) -> list[Mention]:
     """The defendants' mentions, in order and without overlaps. The longest name is tried first, in either script."""
     plain, _ = _forms(fact)
     candidates = [
-        (found.start, -len(name), not fact.startswith(name, found.start), defendant)
+        (start, -len(name), not fact.startswith(name, start), defendant)
         for defendant, name in enumerate(names)
-        for found in _whole_occurrences(name, fact)
-        if not (found.role and _is_masked(found.name))
+        for start in _own_starts(name, fact)
     ]
-    mentions: list[Mention] = []
+    mentions, last_end, last_defendant = [], 0, None
     for start, minus_length, _, defendant in sorted(candidates):
-        if not mentions or start >= mentions[-1].end:
+        if start < last_end:
+            continue
+        is_repeated = defendant == last_defendant and _is_masked(names[defendant])
+        if not (is_repeated and _OWN_RELATIVE.fullmatch(plain, last_end, start)):
             mentions.append(Mention(start, start - minus_length, defendant))
-    relatives = {
-        later
-        for earlier, later in itertools.pairwise(mentions)
-        if earlier.defendant == later.defendant
-        and _is_masked(names[later.defendant])
-        and _OWN_RELATIVE.fullmatch(plain, earlier.end, later.start)
-    }
-    return [mention for mention in mentions if mention not in relatives]
+        last_end, last_defendant = start - minus_length, defendant
+    return mentions
 
 
 def split_at_mentions(fact: str, names: Sequence[str]) -> SplitFact:
@@ -164,11 +158,12 @@ def split_at_mentions(fact: str, names: Sequence[str]) -> SplitFact:
 def namesakes(fact: str, names: Sequence[str]) -> list[str]:
     """The victims and witnesses who bear a defendant's masked name or placeholder, as in 被害人[被告B]."""
     shareable = (name for name in names if _is_masked(name) or _is_placeholder(name))
-    _, narrow = _forms(fact)
+    plain, narrow = _forms(fact)
     near_roles = "".join(narrow[role.end() : role.end() + 2 * _LOOK_BEHIND] for role in _ROLE.finditer(narrow))
     longest_last = sorted((name for name in shareable if _comparable(name) in near_roles), key=len)
-    by_start = {found.start: (found.role, name) for name in longest_last for found in _whole_occurrences(name, fact)}
-    return list(dict.fromkeys(role + name for role, name in by_start.values() if role))
+    by_start = {start: name for name in longest_last for start in _whole_starts(name, fact)}
+    with_roles = (role + name for start, name in by_start.items() if (role := _role(_before(plain, start))))
+    return list(dict.fromkeys(with_roles))
 
 
 def strangers(fact: str, names: Sequence[str]) -> list[str]:
@@ -201,26 +196,45 @@ def _is_placeholder(name: str) -> bool:
     return name.endswith(_PLACEHOLDER_ENDINGS)
 
 
+def _own_starts(name: str, fact: str) -> Sequence[int]:
+    """A masked name after a role is another person's."""
+    plain, starts = _forms(fact)[0], _whole_starts(name, fact)
+    return [start for start in starts if not _role(_before(plain, start))] if _is_masked(_comparable(name)) else starts
+
+
 @functools.lru_cache(maxsize=32)  # As for `_forms`.
-def _whole_occurrences(name: str, fact: str) -> tuple[_Occurrence, ...]:
-    name = _comparable(name)
-    occurrences = _occurrences(name, fact)
+def _whole_starts(name: str, fact: str) -> tuple[int, ...]:
+    """Where the name stands whole, and not as a part of another name or of a word."""
+    name, (plain, narrow) = _comparable(name), _forms(fact)
+    starts = _starts(name, narrow)
     if _is_placeholder(name) or name.endswith("公司"):  # Nothing extends them.
-        return tuple(occurrences)
+        return tuple(starts)
+    occurrences = (
+        _Occurrence(start, _before(plain, start), name, narrow[start + len(name) : start + len(name) + _LOOK_AHEAD])
+        for start in starts
+    )
     with_suffixes = [(found, _possible_suffix(found)) for found in occurrences]
     others = {suffix for found, suffix in with_suffixes if suffix and _is_another_name(found, suffix)}
-    return tuple(found for found, suffix in with_suffixes if suffix not in others and not _is_inside_a_word(found))
+    return tuple(
+        found.start for found, suffix in with_suffixes if suffix not in others and not _is_inside_a_word(found)
+    )
 
 
-def _occurrences(name: str, fact: str) -> Iterator[_Occurrence]:
-    plain, narrow = _forms(fact)
-    end = 0
-    for gap in narrow.split(name)[:-1]:
-        start = end + len(gap)
-        end = start + len(name)
-        before = plain[max(start - _LOOK_BEHIND, 0) : start]
-        role = _AFTER_ANOTHER_ROLE.search(before)
-        yield _Occurrence(start, before, name, narrow[end : end + _LOOK_AHEAD], role[1] if role else None)
+def _starts(name: str, text: str) -> Iterator[int]:
+    start = -len(name)
+    for gap in text.split(name)[:-1]:
+        start += len(name) + len(gap)
+        yield start
+
+
+def _before(text: str, start: int) -> str:
+    return text[start - _LOOK_BEHIND : start] if start > _LOOK_BEHIND else text[:start]
+
+
+def _role(before: str) -> str | None:
+    """The word that makes the name after this text someone else's, such as 被害人."""
+    found = _AFTER_ANOTHER_ROLE.search(before)
+    return found[1] if found else None
 
 
 def _possible_suffix(found: _Occurrence) -> str:
@@ -246,8 +260,9 @@ def _is_another_name(found: _Occurrence, suffix: str) -> bool:
     is_short = len(found.name) == 2  # A name of three characters is whole.
     if is_short and suffix in _ONLY_IN_NAMES and found.after[1:2] not in tuple(_MASKS):
         return True
-    is_likely = (is_short and suffix in _OFTEN_IN_NAMES) or found.role
-    return bool(is_likely and _NAME_ENDS.match(found.after, len(suffix)))
+    if not _NAME_ENDS.match(found.after, len(suffix)):
+        return False
+    return (is_short and suffix in _OFTEN_IN_NAMES) or bool(_role(found.before))
 
 
 def _is_inside_a_word(found: _Occurrence) -> bool:

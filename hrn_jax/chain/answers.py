@@ -103,7 +103,10 @@ class AnswerFormat:
 
 
 def join(parts: Iterable[Tokens], separator: int) -> Tokens:
-    return tuple(token for part in parts for token in (separator, *part))[1:]
+    tokens: Tokens = ()
+    for part in parts:
+        tokens += (separator, *part)
+    return tokens[1:]
 
 
 def _split(tokens: Tokens, separator: int) -> list[Tokens]:

@@ -8,7 +8,6 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-import filelock
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from hrn_jax import console
@@ -63,6 +62,8 @@ class Records:
 
 def prepare_records(name: str, key: str, generate: Generate) -> Records:
     """Calls `generate` only if there is no complete, undamaged copy. It may fill its argument with JSON metadata."""
+    import filelock  # Predicting does without it.
+
     if is_remote(cache_dir()):
         raise UserError(f"The cache {cache_dir()} is not on a local disk. Set HRN_CACHE to a local folder.")
     folder = cache_dir() / "records" / f"{name}-{key}"
