@@ -4,10 +4,11 @@ Counts are kept for each case, so that cases can be resampled.
 """
 
 import dataclasses
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from hrn_jax.cases.case import Relationship
 from hrn_jax.cases.labels import MULTILJP_ARTICLES, MULTILJP_CHARGES
@@ -51,9 +52,9 @@ class Tally:
     fixed_labels: bool  # Whether labels that occur nowhere still count in the macro averages.
     defendants: np.ndarray  # [cases]
     right: np.ndarray  # [cases]
-    gold: np.ndarray  # [cases, labels]
-    predicted: np.ndarray  # [cases, labels]
-    hits: np.ndarray  # [cases, labels]
+    gold: sparse.csr_array  # [cases, labels], like the next two. A case has a few labels out of hundreds.
+    predicted: sparse.csr_array
+    hits: sparse.csr_array
 
     def metrics(self, weights: np.ndarray) -> dict[str, np.ndarray]:
         """The metrics when each case counts `weights` [..., cases] times."""
@@ -111,14 +112,17 @@ def _count(scored: Sequence[Instance], cases: int, fixed_labels: Iterable[Hashab
     labels = tuple(sorted(fixed_labels or occurring, key=str))  # Sorted, so that sums repeat to the last bit.
     column = {label: index for index, label in enumerate(labels)}
     defendants, right = np.zeros((2, cases))
-    gold, predicted, hits = np.zeros((3, cases, len(labels)))
     for instance in scored:
-        case, truth, answer = instance.case_index, instance.gold, instance.predicted_labels
-        defendants[case] += 1
-        right[case] += truth == instance.predicted
-        for counts, items in ((gold, truth), (predicted, answer), (hits, truth & answer)):
-            for item in items:
-                counts[case, column[_label_of(item)]] += 1
+        defendants[instance.case_index] += 1
+        right[instance.case_index] += instance.gold == instance.predicted
+
+    def counts(items_of: Callable[[Instance], LabelSet]) -> sparse.csr_array:
+        places = [(one.case_index, column[_label_of(item)]) for one in scored for item in items_of(one)]
+        rows, columns = np.array(places, int).reshape(-1, 2).T
+        return sparse.csr_array((np.ones(len(places)), (rows, columns)), (cases, len(labels)))
+
+    gold, predicted = counts(lambda one: one.gold), counts(lambda one: one.predicted_labels)
+    hits = counts(lambda one: one.gold & one.predicted_labels)
     return Tally(labels, fixed_labels is not None, defendants, right, gold, predicted, hits)
 
 
