@@ -26,7 +26,7 @@ from hrn_jax.formats.sheets import SHEET_TYPES
 from hrn_jax.judgments.sources import Source, documents_in, sources_in
 from hrn_jax.judgments.unlabelled import DocumentCase, find_cases
 from hrn_jax.reports.terminal import print_prediction
-from hrn_jax.reports.wording import share
+from hrn_jax.reports.wording import share, training_note
 
 
 class _Input(NamedTuple):
@@ -66,8 +66,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         predictor = hrn_jax.load(
             flags.model, precision=flags.precision, decision=flags.decision, ngram_weight=flags.ngram_weight
         )
-        note = "This model was trained on synthetic cases." if predictor.spec.dataset == "synthetic" else ""
-        if note:
+        if note := training_note(predictor.spec.dataset):
             log.info(note)
         entries, ahead = itertools.tee(source.entries)
         cases = (entry.case for entry in ahead if isinstance(entry, Entry))

@@ -1,6 +1,7 @@
 """The cases to predict, from indictments, judgments or a bare fact."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -75,15 +76,10 @@ def _cases_or_reasons(document: Document, names: Sequence[str] | None) -> Iterat
         yield document.unreadable
         return
     try:
-        passages = documents_of(valid_fact(document.text))
+        found = _cases_or_errors(document.text, names, document.ids())
     except UserError as error:
-        yield f"{document.id}: {error}."
-        return
-    for id, passage in zip(document.ids(), passages, strict=False):
-        try:
-            yield _document_case(passage, names, id, document.text if len(passages) == 1 else None)
-        except UserError as error:
-            yield f"{id}: {error}."
+        found = {document.id: error}
+    yield from (f"{id}: {one}." if isinstance(one, UserError) else one for id, one in found.items())
 
 
 def read_document_cases(path: PathLike, names: Sequence[str] | None = None) -> list[DocumentCase]:
@@ -105,16 +101,28 @@ def read_unlabelled_case(path: PathLike, names: Sequence[str] | None = None) -> 
 
 def document_cases(text: str, names: Sequence[str] | None = None) -> list[DocumentCase]:
     """Each document is cut to its fact, as `extract` cuts it. The cases' ids count from 0."""
-    documents = documents_of(valid_fact(text))
-    if names and len(documents) > 1:
-        raise UserError(f"it holds {len(documents)} documents, {_OWN_DEFENDANTS}")
-    cases = []
-    for index, document in enumerate(documents):
-        try:
-            cases.append(_document_case(document, names, index, text if len(documents) == 1 else None))
-        except UserError as error:
-            raise UserError(f"document {index + 1}: {error}") if len(documents) > 1 else error from None
+    found, cases = _cases_or_errors(text, names, itertools.count()).values(), []
+    if names and len(found) > 1:
+        raise UserError(f"it holds {len(found)} documents, {_OWN_DEFENDANTS}")
+    for number, one in enumerate(found, 1):
+        if isinstance(one, UserError):
+            raise UserError(f"document {number}: {one}") if len(found) > 1 else one
+        cases.append(one)
     return cases
+
+
+def _cases_or_errors(
+    text: str, names: Sequence[str] | None, ids: Iterable[str | int]
+) -> dict[str | int, DocumentCase | UserError]:
+    """By id, for each document in the text."""
+    documents = documents_of(valid_fact(text))
+    found: dict[str | int, DocumentCase | UserError] = {}
+    for id, document in zip(ids, documents, strict=False):
+        try:
+            found[id] = _document_case(document, names, id, text if len(documents) == 1 else None)
+        except UserError as error:
+            found[id] = error
+    return found
 
 
 def _document_case(document: Passage, names: Sequence[str] | None, id: str | int, text: str | None) -> DocumentCase:

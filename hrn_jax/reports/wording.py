@@ -85,3 +85,8 @@ def share(fraction: float) -> str:
 
 def _listed(labels: tuple[str, ...]) -> str:
     return "; ".join(map(glossed, labels)) or "none"  # Not 、 because charges contain it.
+
+
+def training_note(dataset: str) -> str:
+    """What a reader of a model's answers must know of its training cases, if anything."""
+    return "This model was trained on synthetic cases." if dataset == "synthetic" else ""

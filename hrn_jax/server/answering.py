@@ -16,6 +16,7 @@ from hrn_jax.inference.similar import CaseIndex
 from hrn_jax.judgments.unlabelled import DocumentCase, uploaded_cases
 from hrn_jax.law.statute import all_charges
 from hrn_jax.reports.prediction_page import case_view, served_page
+from hrn_jax.reports.wording import training_note
 from hrn_jax.server.schemas import AskedCase, DocumentCases
 
 _WARM_UP_FACT = "2019年3月，被告人王某伙同被告人李某盗窃电缆，价值15000元。案发后，王某主动投案。"
@@ -49,9 +50,8 @@ class ServedModel:
 
     def page(self, max_bytes: int) -> str:
         spec = self.predictor.spec
-        note = "This model was trained on synthetic cases." if spec.dataset == "synthetic" else ""
         charges = dict.fromkeys([*spec.labels.charges, *all_charges()])  # Those that the model knows come first.
-        return served_page(charges=charges, max_bytes=max_bytes, note=note)
+        return served_page(charges=charges, max_bytes=max_bytes, note=training_note(spec.dataset))
 
 
 def read_upload(name: str, data: bytes, defendants: str = "", given: Collection[str] = ()) -> DocumentCases:
