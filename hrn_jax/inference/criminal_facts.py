@@ -74,9 +74,12 @@ def why_not_criminal(fact: str) -> str | None:
     if han <= len(_FOREIGN_WORD.findall(fact)) or len(_KANA_OR_HANGUL.findall(fact)) > 0.2 * han:
         return NOT_CHINESE
     fact = folded(fact)
-    proceedings, offences = len(_PROCEEDINGS.findall(fact)), _OFFENCE.findall(fact)
     # 被告 counts once, since laymen and Taiwan's courts say it of the accused too.
     lawsuit = len(_LAWSUIT.findall(fact)) + bool(_CIVIL_DEFENDANT.search(fact))
+    proceedings = len(_PROCEEDINGS.findall(fact))
+    if "被告人" in fact and lawsuit <= 3 * proceedings:  # As for most facts. Looking for offences takes the longest.
+        return None
+    offences = _OFFENCE.findall(fact)
     if lawsuit > 3 * proceedings + len(set(offences)):
         return NOT_CRIMINAL
     if "被告人" not in fact and proceedings + len(offences) < min(han / _CHARACTERS_PER_SIGN, _MOST_SIGNS):

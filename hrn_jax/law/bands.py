@@ -35,13 +35,30 @@ class Grade:
     is_open: bool = False
 
 
-class Scale(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Scale:
     """A charge's bands under the law of one time."""
 
     grades: tuple[Grade, ...]
     usual: int = 0
     lowered_to: float = 1  # With one of the next facts, this share of a threshold may be enough.
     lowered_by: frozenset[str] = frozenset()
+
+    @functools.cached_property
+    def knots(self) -> dict[str, tuple[list[float], list[float]]]:
+        """By measure: its usual thresholds, and the usual term at each."""
+        knots: dict[str, tuple[list[float], list[float]]] = {}
+        for grade in self.grades:
+            for measure, threshold in grade.thresholds.items():
+                thresholds, starts = knots.setdefault(measure, ([], []))
+                thresholds.append(_usual_threshold(threshold))
+                starts.append(grade.start)
+        return knots
+
+    @functools.cached_property
+    def ceiling(self) -> int:
+        """In months."""
+        return max(ceiling_months(grade.band) for grade in self.grades)
 
 
 class PossibleBands(NamedTuple):
@@ -89,13 +106,11 @@ def guideline_months(scale: Scale, amounts: Amounts, facts: Set[str]) -> float:
     """The guidelines' 基准刑: the band's starting point, and more as the amount nears the next band's threshold."""
     months = [scale.grades[scale.usual].start]
     months += [grade.start for grade in scale.grades if grade.facts & facts]
-    by_amount = []
-    for measure in dict.fromkeys(measure for grade in scale.grades for measure in grade.thresholds):
-        if value := _value(amounts, measure):
-            by_amount.append(_interpolated(scale, measure, value))
-    if len(months) == 1 and any(_value(amounts, measure) for measure in scale.grades[0].thresholds):
+    values = {measure: value for measure in scale.knots if (value := _value(amounts, measure))}
+    if len(months) == 1 and values.keys() & scale.grades[0].thresholds:
         months = []  # A small amount may lie below the starting point.
-    return min(max(months + by_amount), max(ceiling_months(grade.band) for grade in scale.grades))
+    months += [_interpolated(scale, measure, value) for measure, value in values.items()]
+    return min(max(months), scale.ceiling)
 
 
 def ceiling_months(band: Band) -> int:
@@ -103,12 +118,7 @@ def ceiling_months(band: Band) -> int:
 
 
 def _interpolated(scale: Scale, measure: str, value: float) -> float:
-    knots = [
-        (_usual_threshold(grade.thresholds[measure]), grade.start)
-        for grade in scale.grades
-        if measure in grade.thresholds
-    ]
-    thresholds, starts = zip(*knots, strict=True)
+    thresholds, starts = scale.knots[measure]
     nearest = min(max(value, thresholds[0]), thresholds[-1])
     if value < nearest and measure not in scale.grades[0].thresholds:
         return scale.grades[0].start + (starts[0] - scale.grades[0].start) * value / nearest
@@ -142,7 +152,10 @@ def _is_possible(grade: Grade, scale: Scale, quantities: Quantities) -> bool:
 
 
 def _value(amounts: Amounts, measure: str) -> float:
-    return max(amounts.get(one, 0) for one in (measure, *_STANDS_IN_FOR.get(measure, ())))
+    value = amounts.get(measure, 0)
+    for other in _STANDS_IN_FOR.get(measure, ()):
+        value = max(value, amounts.get(other, 0))
+    return value
 
 
 def describe(measure: str, value: float) -> str:

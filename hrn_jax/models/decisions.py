@@ -113,16 +113,15 @@ class Candidates:
         for kind, (answers, answer_of) in self._answers.items():
             totals, chosen = np.bincount(answer_of, probabilities), int(answer_of[best])
             likeliest = np.argsort(-totals, kind="stable")[:_MOST_ALTERNATIVES].tolist()
-            order = [chosen, *(index for index in likeliest if index != chosen)]
+            order = list(dict.fromkeys([chosen, *likeliest]))
             # Articles that are likelier than the answer, but go with other charges, are held to its probability.
             shares = np.minimum(totals[order], min(totals[chosen], 1.0)).tolist()
-            found[kind] = tuple(Alternative(answers[index], share) for index, share in zip(order, shares, strict=True))
+            found[kind] = tuple(map(Alternative, [answers[index] for index in order], shares))
         return found
 
     def chance_right(self, probabilities: np.ndarray, best: int) -> float:
         """That every kind's answer is that of the row `best`. Terms of one class count as the same."""
-        same = np.all([answer_of == answer_of[best] for _, answer_of in self._answers.values()], axis=0)
-        return min(float(probabilities[same].sum()), 1.0)
+        return min(float(probabilities[self._outcomes == self._outcomes[best]].sum()), 1.0)
 
     def to_json(self) -> dict[str, Any]:
         rows = [[dataclasses.asdict(one) if isinstance(one, Term) else one for one in row] for row in self.rows]
@@ -136,6 +135,12 @@ class Candidates:
     def _rows_of_likeliest(self, probabilities: np.ndarray) -> np.ndarray:
         _, answer_of = self._answers[self.scored_kind]
         return np.flatnonzero(answer_of == np.bincount(answer_of, probabilities).argmax())
+
+    @functools.cached_property
+    def _outcomes(self) -> np.ndarray:
+        """A number for each row, the same for rows that give the same answer of every kind."""
+        answers, answer_of = zip(*self._answers.values(), strict=True)
+        return np.ravel_multi_index(answer_of, tuple(map(len, answers)))
 
     @functools.cached_property
     def _answers(self) -> dict[str, tuple[list[Any], np.ndarray]]:

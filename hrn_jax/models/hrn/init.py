@@ -22,7 +22,6 @@ from hrn_jax.nn.t5 import T5Config, bucket_of
 from hrn_jax.pretrained.loader import open_pretrained
 from hrn_jax.pretrained.pinned import PinnedModel
 from hrn_jax.storage.weight_files import HostParams
-from hrn_jax.text.spiece import train_spiece
 from hrn_jax.text.tokenizer import ADDED_TOKEN_WORDS, TOKENS_VERSION, Tokenizer, make_tokenizer
 from hrn_jax.text.vocabulary import SentencePiece
 
@@ -41,6 +40,8 @@ def from_scratch(sizes: Scratch, corpus: Corpus, words: Sequence[str], *, is_rea
     """The tokenizer is made from the corpus, and has a piece for each of `words`."""
 
     def train(_: object) -> list[bytes]:
+        from hrn_jax.text.spiece import train_spiece  # It loads jieba's dictionary, which predicting does without.
+
         return [train_spiece(corpus, words=words, size=sizes.pieces, are_real=is_real)]
 
     key = fingerprint(TOKENS_VERSION, corpus.cache_key, words, sizes.pieces)

@@ -1,6 +1,7 @@
 """A `quick` model with its weights: circumstances and charges from the fact, and then the term from those."""
 
 import dataclasses
+import functools
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -69,17 +70,14 @@ class QuickModel:
         ]
 
     def score(self, cases: Sequence[Case], *, given: Collection[str] = ()) -> AnswerScores:
-        scored, offences = self._score(cases, given), self.config.offences
+        scored = self._score(cases, given)
         answers: dict[str, list[Any]] = {}
         rows: dict[str, list[np.ndarray]] = {}
         if "circumstances" in self.config.kinds:
             answers["circumstances"] = [tuple(sorted(own)) for own in circumstances.SETS]
             rows["circumstances"] = [one.probabilities["circumstances"] for one in scored]
-        for column, kind in enumerate(offences.kinds if offences else ()):
-            assert offences
-            numbers: dict[Any, int] = {}
-            answer_of_row = [numbers.setdefault(tuple(sorted(row[column])), len(numbers)) for row in offences.rows]
-            answers[kind] = list(numbers)
+        for kind, (distinct, answer_of_row) in self._offence_answers.items():
+            answers[kind] = distinct
             rows[kind] = [np.bincount(answer_of_row, self._by_row(one.probabilities["offence"])) for one in scored]
         if "term" in self.config.kinds:
             answers["term"] = list(range(TERM_CLASSES))
@@ -87,6 +85,17 @@ class QuickModel:
         floored = {kind: np.reshape(own, (-1, len(answers[kind]))) + _LEAST_PROBABILITY for kind, own in rows.items()}
         log_probs = {kind: np.log(own / own.sum(axis=1, keepdims=True)) for kind, own in floored.items()}
         return AnswerScores([(one.case, cases[one.case].names[one.defendant]) for one in scored], answers, log_probs)
+
+    @functools.cached_property
+    def _offence_answers(self) -> dict[str, tuple[list[Any], np.ndarray]]:
+        """By kind: its distinct answers, and which of them each row of the offences gives."""
+        found, offences = {}, self.config.offences
+        for column, kind in enumerate(offences.kinds if offences else ()):
+            assert offences
+            numbers: dict[Any, int] = {}
+            answer_of_row = [numbers.setdefault(tuple(sorted(row[column])), len(numbers)) for row in offences.rows]
+            found[kind] = list(numbers), np.array(answer_of_row)
+        return found
 
     def _score(self, cases: Sequence[Case], given: Collection[str]) -> list[_Scored]:
         scored = []
