@@ -9,12 +9,13 @@ import concurrent.futures
 import itertools
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 import scipy  # Its linalg is slow to import, so it is left to load when fitting first uses it.
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 from hrn_jax.text.tfidf import Vectorizer
 
@@ -244,13 +245,21 @@ def _make_pass(
     defendants: np.ndarray,
     chance: np.random.Generator,
 ) -> None:
-    """A step on each of some defendants, in random blocks of whole cases."""
+    """A step on each of some defendants, in random blocks of whole cases.
+
+    The solvers work side by side while the next block is made. BLAS's threads would spin between such small products.
+    """
+    import scipy.linalg  # noqa: F401  # It has a BLAS of its own, which can be limited only once it is loaded.
+
     blocks = math.ceil(len(defendants) / _DEFENDANTS_IN_A_BLOCK)
     block_of = chance.permutation(cases[-1] + 1)[cases[defendants]] % max(blocks, 1)
-    for number in np.unique(block_of):
-        block = _Block(views, defendants[block_of == number])
-        for solver in solvers:
-            solver.step(block)
+    with threadpool_limits(1, "blas"), concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as threads:
+        steps: Iterable[None] = ()
+        for number in np.unique(block_of):
+            block = _Block(views, defendants[block_of == number])
+            list(steps)
+            steps = threads.map(_Solver.step, solvers, itertools.repeat(block))
+        list(steps)
 
 
 def _sample_of_cases(cases: np.ndarray) -> np.ndarray:
