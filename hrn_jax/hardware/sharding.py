@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.experimental import multihost_utils
 from jax.flatten_util import ravel_pytree
 from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 
@@ -85,3 +86,8 @@ def replicate_locally(tree: Any, local_mesh: Mesh) -> Any:
 def on_host(tree: Any) -> Any:
     """Each array whole, in NumPy. Every process must call it."""
     return jax.device_get(replicate_locally(tree, make_mesh(jax.local_devices()[:1])))
+
+
+def from_first_process(params: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """For arrays that every process has fitted, so that none waits long. Their hosts may round differently."""
+    return multihost_utils.broadcast_one_to_all(params) if jax.process_count() > 1 else params

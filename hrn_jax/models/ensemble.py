@@ -21,10 +21,10 @@ from hrn_jax.datasets.corpus import Corpus
 from hrn_jax.datasets.splits import Splits
 from hrn_jax.errors import UserError
 from hrn_jax.files import Path, resolve_path
-from hrn_jax.hardware.sharding import make_mesh, replicate_locally
+from hrn_jax.hardware.sharding import from_first_process, make_mesh, replicate_locally
 from hrn_jax.models import families
 from hrn_jax.models.decisions import find_candidates
-from hrn_jax.models.fitted import FittedSpec, fit_on_every_process
+from hrn_jax.models.fitted import FittedSpec
 from hrn_jax.models.gradient import GradientLearner
 from hrn_jax.models.hrn import family as hrn
 from hrn_jax.models.hrn.family import HrnSpec
@@ -77,6 +77,10 @@ class EnsembleSpec:
         """The prior's weights, under their names in the ensemble."""
         return {f"{FROZEN}{self.prior.family}.{name}": array for name, array in prior_params.items()}
 
+    def fit_prior(self, corpus: Corpus) -> dict[str, Any]:
+        log.info(f"Fitting the prior, `{self.prior.family}`.")
+        return self.stored(self.prior.fit(corpus)[0])
+
     def prior_params(self, params: Params) -> Params:
         names = self.stored({name: name for name in self.prior.param_shapes()})
         return {name: params[stored] for stored, name in names.items()}
@@ -116,6 +120,13 @@ class Ensemble:
         return priors
 
 
+class _LearnerWithPrior(GradientLearner):
+    spec: EnsembleSpec
+
+    def fit_prior(self, corpus: Corpus) -> dict[str, Any]:
+        return self.spec.fit_prior(corpus)
+
+
 def load_spec(saved: Mapping[str, Any], folder: Path) -> HrnSpec | EnsembleSpec:
     network = hrn.load_spec(saved, folder)
     if not (prior := saved.get("prior")):
@@ -144,10 +155,11 @@ def make_learner(
         spec = _with_new_prior(network, config.model.prior, splits.train)
     if not isinstance(spec, EnsembleSpec):
         return learner
+    if not kept:
+        return _LearnerWithPrior(**vars(learner) | {"spec": spec})
 
     def first_params() -> dict[str, Any]:
-        prior = jax.device_get(spec.prior_params(kept.read_params())) if kept else _fit(spec.prior, splits.train)
-        return learner.first_params() | spec.stored(prior)
+        return learner.first_params() | spec.stored(jax.device_get(spec.prior_params(kept.read_params())))
 
     return dataclasses.replace(learner, spec=spec, first_params=first_params)
 
@@ -192,7 +204,7 @@ def with_decision(
     if isinstance(spec, EnsembleSpec):
         return dataclasses.replace(spec, network=network), params
     ensemble = _with_new_prior(network, Config().model.prior, corpus())
-    return ensemble, params | ensemble.stored(_fit(ensemble.prior, corpus()))
+    return ensemble, params | from_first_process(ensemble.fit_prior(corpus()))
 
 
 def parts_of(spec: HrnSpec | EnsembleSpec, params: Params) -> dict[str, tuple[ModelSpec, Params]]:
@@ -253,8 +265,3 @@ def _network_of(spec: HrnSpec | EnsembleSpec) -> HrnSpec:
 def _with_new_prior(network: HrnSpec, family: str, corpus: Corpus) -> EnsembleSpec:
     prior = families.family_module(family).new_spec(corpus, network.chain.defendant_kinds, network.dataset)
     return EnsembleSpec(network, prior)
-
-
-def _fit(prior: FittedSpec, corpus: Corpus) -> dict[str, Any]:
-    log.info(f"Fitting the prior, `{prior.family}`.")
-    return fit_on_every_process(prior, corpus)[0]

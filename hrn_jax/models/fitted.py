@@ -5,10 +5,9 @@ from typing import Protocol
 
 import jax
 import numpy as np
-from jax.experimental import multihost_utils
 
 from hrn_jax.datasets.corpus import Corpus
-from hrn_jax.hardware.sharding import make_mesh, shard, sharded_shapes
+from hrn_jax.hardware.sharding import from_first_process, make_mesh, shard, sharded_shapes
 from hrn_jax.models.seam import Losses, ModelSpec, Params, ScoringModel, TrainState, Update
 
 
@@ -19,12 +18,6 @@ class FittedSpec(ModelSpec, Protocol):
         """The arrays of `param_shapes`, and each label kind's cross-entropy on held-out cases."""
 
     def bind(self, params: Params, precision: str) -> ScoringModel: ...
-
-
-def fit_on_every_process(spec: FittedSpec, corpus: Corpus) -> tuple[dict[str, np.ndarray], dict[str, float]]:
-    """All fit, so that none waits long. Hosts may round differently, so all then take the first one's arrays."""
-    params, losses = spec.fit(corpus)
-    return multihost_utils.broadcast_one_to_all(params) if jax.process_count() > 1 else params, losses
 
 
 class FittedLearner:
@@ -51,5 +44,6 @@ class FittedLearner:
     def updates(self, step: int, state: TrainState) -> Generator[Update]:
         if step >= self.steps:
             return
-        params, losses = fit_on_every_process(self.spec, self._corpus)
-        yield Update(shard({"weights": params}, self._mesh), Losses(sum(losses.values()), losses, 0.0), 0.0, 0.0)
+        params, losses = self.spec.fit(self._corpus)
+        state = shard({"weights": from_first_process(params)}, self._mesh)
+        yield Update(state, Losses(sum(losses.values()), losses, 0.0), 0.0, 0.0)

@@ -13,13 +13,14 @@ so a learner reads them only when `resumed` is None, and in `first_state`. A mod
 import dataclasses
 import math
 from collections.abc import Collection, Generator, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from hrn_jax.cases.case import Case
 from hrn_jax.cases.labels import Labels
 from hrn_jax.cases.prediction import Prediction
+from hrn_jax.datasets.corpus import Corpus
 
 Params = dict[str, Any]  # Arrays by dotted name, such as "encoder.layers.attention.query". Files store these names.
 ParamShapes = dict[str, Any]  # Each is a `jax.ShapeDtypeStruct` or an `ArrayShape`.
@@ -138,3 +139,11 @@ class Learner(Protocol):
 
     def updates(self, step: int, state: TrainState) -> Generator[Update]:
         """One for each step after `step`. The step and the seed alone decide its batch and its dropout."""
+
+
+@runtime_checkable
+class LearnerWithPrior(Protocol):
+    """A learner whose first state lacks some frozen weights, which no step reads and which are slow to fit."""
+
+    def fit_prior(self, corpus: Corpus) -> dict[str, np.ndarray]:
+        """It uses no device, so that it can run beside the steps."""

@@ -9,11 +9,12 @@ import jax
 
 from hrn_jax.console import log
 from hrn_jax.errors import UserError
-from hrn_jax.models.seam import Losses, Params, TrainState, Update
+from hrn_jax.models.seam import Losses, Update
 from hrn_jax.storage.checkpoints import Checkpoint, CheckpointWriter
 from hrn_jax.storage.lease import WorkdirLock
 from hrn_jax.storage.trained import read_frozen, write_plain_copy
 from hrn_jax.storage.workdir import Workdir
+from hrn_jax.training.background import BackgroundFit
 from hrn_jax.training.logs import Logs
 from hrn_jax.training.plan import Plan
 from hrn_jax.training.stopping import Stopped, StopRequest
@@ -34,12 +35,15 @@ class Trainer:
     ) -> None:
         """Only the main process holds the lock."""
         self.workdir, self.learner, self.settings, self.profile = workdir, plan.learner, plan.config.train, profile
-        self.lock, self.stop = lock, StopRequest()
+        self.plan, self.lock, self.stop = plan, lock, StopRequest()
         if checkpoint:
             self.step, self.state = checkpoint.step, checkpoint.parts
             self.frozen = read_frozen(workdir, plan.spec.param_shapes())
         else:
-            self.step, (self.state, self.frozen) = 0, self._start()
+            self.step, self.state = 0, self.learner.first_state()
+            self.frozen = self.state.pop("frozen", {})
+        self._background: BackgroundFit | None = None  # From a new run's first step to its first checkpoint.
+        self._is_listening = False
         self.logs = Logs(workdir, self.learner, self.settings.log_every, self.step)
         self.validator = Validator(workdir, plan, self.stop, self.step)
         self._unread: list[tuple[int, Update]] = []  # Steps whose losses have not been fetched from the device.
@@ -62,41 +66,46 @@ class Trainer:
             write_plain_copy(self.workdir, self.learner.spec.param_shapes())
             self.validator.write_final_scores()
 
-    def _start(self) -> tuple[TrainState, Params]:
-        state = self.learner.first_state()
-        if frozen := state.pop("frozen", {}):
-            with CheckpointWriter(self.workdir.frozen, keep=1) as writer:
-                writer.save(0, {"frozen": frozen}, {})
-        return state, frozen
-
     def _train(self, updates: Iterator[Update], writer: CheckpointWriter, stack: contextlib.ExitStack) -> None:
-        profiler, first = stack.enter_context(contextlib.ExitStack()), self.step + 1
+        profiler = stack.enter_context(contextlib.ExitStack())
         while self.step < self.learner.steps and not self.validator.is_out_of_patience:
             if self.step + 1 == self.profile.start:
                 profiler.enter_context(jax.profiler.trace(os.fspath(self.workdir.tensorboard)))
             update = next(updates)
             self.step, self.state = self.step + 1, update.state
-            if self.step == first:  # Until now there was nothing to save, and a signal ended the run at once.
-                stack.enter_context(self.stop.listening())
+            if self.step == 1:  # No sooner, since tracing the step would have to share the interpreter with it.
+                self._background = BackgroundFit(self.plan)
             self._unread.append((self.step, update._replace(state={})))
             self._read_losses(keep_latest=1)
             if self.step + 1 == self.profile.stop:
                 self._read_losses()
                 profiler.close()
-            self._save_and_validate(writer)
+            self._save_and_validate(writer, stack)
 
-    def _save_and_validate(self, writer: CheckpointWriter) -> None:
+    def _save_and_validate(self, writer: CheckpointWriter, stack: contextlib.ExitStack) -> None:
         self._check_lock()
         stopping = self.stop.requested_as_of_previous_step()
         validating = self.learner.validates_after(self.step)
-        if writer.is_due(self.step) or stopping or validating:
+        saving = self._is_save_due(writer) or stopping or validating
+        if not self._is_listening and (saving or not self._background):  # Until now, a signal ended the run at once.
+            stack.enter_context(self.stop.listening())
+            self._is_listening = True
+        if saving:
             self._read_losses()
+            if self._background:
+                self.frozen, self._background = self._background.store(self.workdir, self.frozen), None
             self.logs.flush()
             writer.save(self.step, self.state, {})
         if stopping:
             raise Stopped
         if validating:
             self._validate(writer)
+
+    def _is_save_due(self, writer: CheckpointWriter) -> bool:
+        """A new run's first checkpoint is due once it can be whole, unless `save_every` asks for one sooner."""
+        if self._background:
+            return self.step % self.settings.save_every == 0 or self._background.is_done()
+        return writer.is_due(self.step)
 
     def _validate(self, writer: CheckpointWriter) -> None:
         def before_saving() -> None:

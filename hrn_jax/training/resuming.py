@@ -18,13 +18,11 @@ from hrn_jax.datasets.splits import Splits
 from hrn_jax.errors import UserError
 from hrn_jax.formats.serial import write_cases
 from hrn_jax.hardware import cluster
-from hrn_jax.inference.familiarity import Familiarity
 from hrn_jax.models.families import save_spec
 from hrn_jax.scoring.comparison import commonest_labels, flatten
 from hrn_jax.storage.checkpoints import Checkpoint, restore_newest, saved_steps, set_aside
 from hrn_jax.storage.run_cases import fingerprints
 from hrn_jax.storage.upgrades import FORMAT_VERSION
-from hrn_jax.storage.weight_files import write_safetensors
 from hrn_jax.storage.workdir import FAMILIARITY_FILE, MODEL_FILE, Workdir, write_versioned
 from hrn_jax.training.plan import Plan
 
@@ -141,8 +139,6 @@ def _write_first_files(workdir: Workdir, plan: Plan) -> None:
     save_spec(plan.spec, workdir.path)
     workdir.frozen.rmtree(missing_ok=True)
     (workdir.path / FAMILIARITY_FILE).unlink(missing_ok=True)
-    if familiarity := Familiarity.fit(plan.splits.train):
-        write_safetensors(workdir.path / FAMILIARITY_FILE, familiarity.to_arrays())
     for split in ("valid", "test"):
         workdir.cases(split).unlink(missing_ok=True)
     for split, corpus in plan.held_out.items():

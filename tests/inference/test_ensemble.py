@@ -22,7 +22,8 @@ ENSEMBLE = "chain.decision=probability", "chain.ngram_weight=0.9", "model.prior=
 @functools.cache
 def untrained(*settings):
     plan = tiny_plan(*settings)
-    return plan.spec, plan.learner.first_params(), plan.splits.train
+    prior = plan.spec.fit_prior(plan.splits.train) if plan.config.chain.has_prior else {}
+    return plan.spec, plan.learner.first_params() | prior, plan.splits.train
 
 
 def answers(spec, params, cases=CASES):

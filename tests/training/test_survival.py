@@ -4,8 +4,11 @@ import json
 import resource
 import shutil
 import signal
+import threading
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 
 from hrn_jax import config_files, train
@@ -14,6 +17,8 @@ from hrn_jax.datasets.synthetic import synthetic_cases
 from hrn_jax.errors import UserError
 from hrn_jax.files import Path
 from hrn_jax.formats.serial import write_cases
+from hrn_jax.inference.saved_model import SavedModel
+from hrn_jax.models.linear.family import LinearSpec
 from hrn_jax.storage import checkpoints
 from hrn_jax.storage.checkpoints import CheckpointWriter, saved_steps
 from hrn_jax.storage.lease import lock_workdir
@@ -21,6 +26,7 @@ from hrn_jax.storage.log_file import read_log
 from hrn_jax.storage.run_cases import load_splits
 from hrn_jax.storage.workdir import Workdir
 from hrn_jax.training import validation
+from hrn_jax.training.logs import Logs
 from tests.runs import (
     SAMPLES,
     TINY,
@@ -71,6 +77,31 @@ def test_kills_during_saves_and_validation_lose_nothing(trained, tmp_path):
     train_here(tmp_path)
     assert_same_run(tmp_path, trained)
     assert [path.name for path in tmp_path.glob("*/*tmp*")] == []
+
+
+def test_steps_go_on_while_the_prior_is_fitted_and_no_checkpoint_comes_before_it(tmp_path, monkeypatch):
+    fit, trained, at_checkpoint, fitted = LinearSpec.fit, Logs.trained, threading.Event(), {}
+
+    def note_step(logs, step, update):
+        trained(logs, step, update)
+        if step == 5:  # The first that is saved.
+            at_checkpoint.set()
+
+    def late_fit(spec, corpus):
+        assert at_checkpoint.wait(60)
+        params, losses = fit(spec, corpus)
+        assert saved_steps(Workdir(tmp_path).checkpoints) == []
+        fitted.update(params)
+        return params, losses
+
+    monkeypatch.setattr(Logs, "trained", note_step)
+    monkeypatch.setattr(LinearSpec, "fit", late_fit)
+    write_cases(cases := tmp_path / "cases.jsonl", synthetic_cases(30, "prior"))
+    prior = "chain.decision=probability", "chain.ngram_weight=0.9", "model.prior=linear"
+    train_here(tmp_path, *prior, f"data.train={cases}", "data.valid=none", "train.max_steps=6")
+    model = SavedModel.open(tmp_path)
+    np.testing.assert_equal(jax.device_get(model.spec.prior_params(model.params)), fitted)
+    assert model.familiarity
 
 
 def test_the_clock_saves_too(tmp_path):
