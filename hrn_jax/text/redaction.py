@@ -55,7 +55,8 @@ class RedactedCases(NamedTuple):
 _IN_DICTIONARY = ("word", "proper noun")
 
 
-class _Piece(NamedTuple):
+@dataclasses.dataclass(eq=False, slots=True)  # Facts share the piece of a word, so sets can hash it by identity.
+class _Piece:
     text: str
     kind: Literal["word", "proper noun", "loose", "number", "other"]  # Others: mentions, particles and punctuation.
 
@@ -65,7 +66,7 @@ def redact(cases: Iterable[Case]) -> RedactedCases:
     cases = list(cases)
     facts = [_pieces(case) for case in cases]
     groups = _duplicate_groups(facts)
-    words = shared_texts(([piece.text for piece in fact if piece.kind in _IN_DICTIONARY] for fact in facts), groups)
+    words = shared_texts(([one.text for one in set(fact) if one.kind in _IN_DICTIONARY] for fact in facts), groups)
     facts = [_with_runs(fact, words) for fact in facts]
     runs = shared_texts(([piece.text for piece in fact if piece.kind == "loose"] for fact in facts), groups)
     masked = [dataclasses.replace(case, fact=_masked(fact, runs)) for case, fact in zip(cases, facts, strict=True)]
@@ -75,7 +76,10 @@ def redact(cases: Iterable[Case]) -> RedactedCases:
 def _masked(pieces: Iterable[_Piece], common_runs: Container[str]) -> str:
     """One character is no name, so it stays."""
     return "".join(
-        MASK if kind == "loose" and len(text) > 1 and text not in common_runs else text for text, kind in pieces
+        [
+            MASK if piece.kind == "loose" and len(piece.text) > 1 and piece.text not in common_runs else piece.text
+            for piece in pieces
+        ]
     )
 
 
@@ -97,8 +101,12 @@ def texts_between_mentions(case: Case) -> list[str]:
 
 def _with_runs(pieces: Sequence[_Piece], common_words: Container[str]) -> list[_Piece]:
     """Joins neighbouring loose pieces, and the rare words that may be names or parts of them."""
-    rare = {piece for piece in set(pieces) if _is_rare(piece, common_words)}
-    introduced = {piece.text for last, piece in itertools.pairwise(pieces) if last.text in ROLES and piece in rare}
+    rare = {
+        piece
+        for piece in set(pieces)
+        if piece.kind == "loose" or (piece.kind in _IN_DICTIONARY and piece.text not in common_words)
+    }
+    introduced = {piece.text for last, piece in itertools.pairwise(pieces) if piece in rare and last.text in ROLES}
     joined = [_Piece("", "other")]
     for piece in pieces:
         if piece not in rare and piece.text not in introduced:
@@ -112,10 +120,6 @@ def _with_runs(pieces: Sequence[_Piece], common_words: Container[str]) -> list[_
     return joined
 
 
-def _is_rare(piece: _Piece, common_words: Container[str]) -> bool:
-    return piece.kind == "loose" or (piece.kind in _IN_DICTIONARY and piece.text not in common_words)
-
-
 def _pieces(case: Case) -> list[_Piece]:
     pieces = []
     for start, end, rank in split_at_mentions(case.fact, case.names).segments:
@@ -123,7 +127,8 @@ def _pieces(case: Case) -> list[_Piece]:
             pieces.append(_Piece(case.fact[start:end], "other"))
             continue
         for index, part in enumerate(_NUMBER.split(case.fact[start:end])):
-            pieces += [_Piece(part, "number")] if index % 2 else _words(part)
+            if part:
+                pieces += [_Piece(part, "number")] if index % 2 else _words(part)
     return pieces
 
 
@@ -132,9 +137,9 @@ def _words(text: str) -> list[_Piece]:
 
     words = rjieba.cut(text, False)  # Without its hidden Markov model, jieba makes up no words.
     pieces = list(map(_piece_of, words))
-    for index, word in enumerate(words[:-1]):
-        if word in _BEFORE_A_NAME and _is_where_a_name_stands(words, index + 1):
-            pieces[index + 1] = _Piece(words[index + 1], "loose")
+    for index in itertools.compress(range(1, len(words)), map(_BEFORE_A_NAME.__contains__, words)):
+        if _is_where_a_name_stands(words, index):
+            pieces[index] = _Piece(words[index], "loose")
     return pieces
 
 
@@ -174,8 +179,9 @@ def _duplicate_groups(facts: Sequence[Sequence[_Piece]]) -> np.ndarray:
 
 def _signature(fact: Sequence[_Piece]) -> np.ndarray:
     """The MinHash of a fact's words and numbers, three at a time. Names take no part in it."""
-    words = ["", "", *(text for text, kind in fact if kind in ("word", "number")), ""]
-    triples = map("|".join, zip(words, words[1:], words[2:], strict=False))
-    hashes = np.fromiter(map(zlib.crc32, map(str.encode, triples)), np.uint64)
-    hashes = np.unique(hashes)[:_MOST_TRIPLES]  # Near-duplicates keep the same sample, and memory stays small.
+    words = [b"", b"", *[piece.text.encode() for piece in fact if piece.kind in ("word", "number")], b""]
+    triples = map(b"|".join, zip(words, words[1:], words[2:], strict=False))
+    hashes = np.fromiter(map(zlib.crc32, triples), np.uint64)
+    if len(hashes) > _MOST_TRIPLES:
+        hashes = np.unique(hashes)[:_MOST_TRIPLES]  # Near-duplicates keep the same sample, and memory stays small.
     return (hashes[:, None] * _MULTIPLIERS).min(axis=0)
