@@ -139,8 +139,8 @@ class Candidates:
     @functools.cached_property
     def _outcomes(self) -> np.ndarray:
         """A number for each row, the same for rows that give the same answer of every kind."""
-        answers, answer_of = zip(*self._answers.values(), strict=True)
-        return np.ravel_multi_index(answer_of, tuple(map(len, answers)))
+        by_kind = [answer_of for _, answer_of in self._answers.values()]
+        return np.ravel_multi_index(tuple(by_kind), [len(self.rows)] * len(by_kind))
 
     @functools.cached_property
     def _answers(self) -> dict[str, tuple[list[Any], np.ndarray]]:
