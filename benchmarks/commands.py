@@ -12,6 +12,8 @@ import contextlib
 import dataclasses
 import fnmatch
 import functools
+import html
+import io
 import itertools
 import multiprocessing
 import os
@@ -23,6 +25,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -44,6 +47,7 @@ T = TypeVar("T")
 _LARGER = 10
 _BYTES_PER_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 _RUNS_OF_A_SHORT_COMMAND = 5
+_WORD_NAMESPACE = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
 _PARTICULARS = "被告人{}，男，1980年1月1日出生，汉族，初中文化，无业，住某市某区。于2021年3月2日被刑事拘留。"
 _INDICTMENT = """某某区人民检察院
 起诉书
@@ -85,7 +89,7 @@ class Inputs:
         given["out"] = str(self.folder / "out")
         if name in given:
             return given[name]
-        suffix = {"sheet": ".xlsx", "documents": "", "indictments": "", "mt5": ""}.get(name, ".jsonl")
+        suffix = {"sheet": ".xlsx", "zip": ".zip", "documents": "", "indictments": "", "mt5": ""}.get(name, ".jsonl")
         path = self.shared / f"{name}-{1 if name in ('one', 'mt5') else self.count}{suffix}"
         if not path.exists():
             _in_new_process(self._write, name, path)
@@ -107,6 +111,10 @@ class Inputs:
                 from benchmarks.random_model import random_model
 
                 Path(random_model("google/mt5-small", self.flags.cases, with_weights=False)).rename(path)
+            case "zip":
+                with zipfile.ZipFile(path, "w") as archive:
+                    for file in Path(self["documents"]).iterdir():
+                        archive.writestr(f"{file.stem}.docx", _word_file(file.read_text("utf-8")))
             case "documents" | "indictments":
                 texts = _judgments(self.flags.documents) if name == "documents" else _indictments(self.flags.cases)
                 path.mkdir()
@@ -115,9 +123,13 @@ class Inputs:
 
 
 def _of_all_lengths(cases: Sequence[Case], count: int) -> list[int]:
-    """Indices, spread evenly over the facts' lengths, so that a few cases are like many."""
-    by_length = sorted(range(len(cases)), key=lambda index: len(cases[index].fact))
-    chosen = [by_length[int((place + 0.5) * len(cases) / count)] for place in range(count)]
+    """Indices: of each equal share of the cases by length, the one nearest to its mean. So a few are like many."""
+    lengths = [len(case.fact) for case in cases]
+    by_length, chosen = sorted(range(len(cases)), key=lengths.__getitem__), []
+    for start, end in itertools.pairwise(place * len(cases) // count for place in range(count + 1)):
+        share = by_length[start : max(end, start + 1)]
+        mean = statistics.mean(lengths[index] for index in share)
+        chosen.append(min((abs(lengths[index] - mean), index) for index in share)[1])
     random.Random(0).shuffle(chosen)
     return chosen
 
@@ -148,6 +160,14 @@ def _indictments(path: str) -> Iterator[str]:
         particulars = "\n".join(map(_PARTICULARS.format, case.names))
         names = "、".join(case.names)
         yield _INDICTMENT.format(particulars=particulars, fact=case.fact, names=names, charges="、".join(charges))
+
+
+def _word_file(text: str) -> bytes:
+    """With only the part that holds the text."""
+    body = "".join(f"<p><r><t>{html.escape(line)}</t></r></p>" for line in text.splitlines())
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("word/document.xml", f'<document xmlns="{_WORD_NAMESPACE}"><body>{body}</body></document>')
+    return file.getvalue()
 
 
 def _in_new_process(work: Callable[..., T], *arguments: object) -> T:
@@ -293,6 +313,7 @@ _PREDICT = "predict --model={model} --cases={cases}"
 _EVAL = "eval --model={model} --cases={cases}"
 ROWS = {
     "extract": Row(100, partial(_run, "extract {documents} --out={out}.jsonl"), "none"),
+    "extract-word-zip": Row(100, partial(_run, "extract {zip} --out={out}.xlsx"), "none"),
     "check": Row(490, partial(_run, "check {train}"), "none"),
     "prepare": Row(2400, partial(_run, _PREPARE), "none"),
     "prepare-again": Row(490, partial(_second_run, _PREPARE), "none"),
