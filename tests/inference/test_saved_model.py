@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -43,3 +45,10 @@ def test_an_ensembles_network_scores_as_it_does_with_no_weight_on_the_prior(stor
     ensemble, alone = scores(), scores("--ngram_weight=0")
     network, prior = ensemble["parts"].values()
     assert network == {key: alone[key] for key in network} != prior and "parts" not in alone
+
+
+def test_opening_an_exported_ensemble_imports_nothing_that_only_training_needs():
+    program = "import sys, hrn_jax; hrn_jax.load('tests/fixtures/format-3/export'); print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True).split()
+    assert "hrn_jax.models.ensemble" in imported
+    assert not {"rjieba", "orbax", "grain", "tensorflow_datasets", "sklearn", "transformers"} & {*imported}
