@@ -26,6 +26,8 @@ _PULL_TO_UNIT_SLOPE = 0.1  # Settles the slope where a few defendants cannot.
 COVERAGE = 0.8
 _CLASSES = np.arange(TERM_CLASSES)
 _UNSEEN = 1e-12  # For classes that a model rules out, so that a range can still grow to them, nearest first.
+# A fitted tail is exactly one validation defendant's, whose range must not turn on float32's last bits.
+_ROUNDING = 1e-6
 BINS = 10
 
 
@@ -210,7 +212,7 @@ class _RangesByWidth:
 
 def term_range(alternatives: Sequence[Alternative], tail: float, ceiling: Ceiling) -> TermRange:
     """The narrowest run that contains the first alternative and leaves at most `tail` of the probability outside."""
-    run = _RangesByWidth(alternatives, ceiling).narrowest(tail)
+    run = _RangesByWidth(alternatives, ceiling).narrowest(tail * (1 + _ROUNDING))
     return TermRange(lightest_class=run[-1], heaviest_class=run[0], coverage=COVERAGE, ceiling=ceiling)
 
 

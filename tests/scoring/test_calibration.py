@@ -138,6 +138,15 @@ def test_a_range_is_the_narrowest_run_that_is_likely_enough():
         assert term_range(weighed, tail, Ceiling()) == TermRange(start + width - 1, start, 0.8)
 
 
+def test_rounding_does_not_widen_the_range_of_the_defendant_who_set_the_tail():
+    def weighed(probability):
+        return [Alternative(5, probability), Alternative(6, 1 - probability)]
+
+    tail = fit_tail([weighed(0.6)] * 30, [5] * 30, [Ceiling()] * 30)
+    assert term_range(weighed(0.6 - 1e-7), tail, Ceiling()) == TermRange(5, 5, 0.8)
+    assert term_range(weighed(0.6 - 1e-5), tail, Ceiling()) == TermRange(6, 5, 0.8)
+
+
 def test_a_range_grows_past_the_classes_that_a_model_can_give():
     certain = [Alternative(5, 1.0)]
     assert term_range(certain, fit_tail([certain] * 30, [4, 5, 6] * 10, [Ceiling()] * 30), Ceiling()) == TermRange(
