@@ -156,7 +156,7 @@ def make_learner(
     if not isinstance(spec, EnsembleSpec):
         return learner
     if not kept:
-        return _LearnerWithPrior(**vars(learner) | {"spec": spec})
+        return _LearnerWithPrior(**vars(dataclasses.replace(learner, spec=spec)))
 
     def first_params() -> dict[str, Any]:
         return learner.first_params() | spec.stored(jax.device_get(spec.prior_params(kept.read_params())))
