@@ -93,7 +93,7 @@ def all_or_none(attempt: Callable[[], T]) -> T:
 
 
 def weakest_device() -> "DeviceDescription":
-    """The least memory and the oldest GPU of any process. All plan for it, so that all compile the same step."""
+    """The least memory and the oldest processor of any process. All plan for it, so that all compile one step."""
     import jax
 
     from hrn_jax.hardware.devices import DeviceDescription, describe_device
@@ -103,6 +103,7 @@ def weakest_device() -> "DeviceDescription":
         platform=devices[0].platform,
         compute_capability=min(device.compute_capability for device in devices),
         memory=min(device.memory for device in devices),
+        avx512_bf16=all(device.avx512_bf16 for device in devices),
     )
 
 

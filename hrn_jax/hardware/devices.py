@@ -3,6 +3,8 @@
 import dataclasses
 import importlib.metadata
 import os
+import pathlib
+import sys
 from typing import Any
 
 import jax
@@ -19,6 +21,12 @@ _PEAKS = {
     "RTX 3090 Ti": 80, "RTX 3090": 71, "RTX 4090": 165, "A100": 312, "H100 PCIe": 756, "H100 80GB": 989, "H200": 989,
     "TPU v4": 275, "TPU v5 lite": 197, "TPU v5": 459, "TPU v6 lite": 918,
 }  # fmt: skip
+_COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
+    # XLA's Triton matrix products fail to compile for some batch sizes, and cuBLAS takes any.
+    "gpu": {"xla_gpu_enable_triton_gemm": False},
+    # Left to itself, XLA uses half of each register of AVX-512. Other processors ignore this.
+    "cpu": {"xla_cpu_prefer_vector_width": 512},
+}
 # JAX refuses to start if both are set. The second is the older name.
 _MEMORY_FRACTION, _OLD_MEMORY_FRACTION = "XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION"
 
@@ -30,19 +38,17 @@ class DeviceDescription:
     platform: str  # cpu, gpu or tpu
     compute_capability: float = 0  # Of a GPU.
     memory: int = 0  # In bytes.
+    avx512_bf16: bool = False  # Whether a CPU has these instructions.
 
 
 def describe_device(device: Any) -> DeviceDescription:
     capability = float(device.compute_capability) if device.platform == "gpu" else 0
-    return DeviceDescription(device.platform, capability, total_memory(device))
+    return DeviceDescription(device.platform, capability, total_memory(device), is_cpu(device) and has_bfloat16(device))
 
 
 def compiler_options(mesh: Mesh | AbstractMesh) -> dict[str, Any] | None:
     """For `jax.jit(..., compiler_options=...)` of every program that runs a network on this mesh."""
-    if isinstance(mesh, Mesh) and mesh.devices.flat[0].platform == "gpu":
-        # XLA's Triton matrix products fail to compile for some batch sizes, and cuBLAS takes any.
-        return {"xla_gpu_enable_triton_gemm": False}
-    return None
+    return _COMPILER_OPTIONS.get(mesh.devices.flat[0].platform) if isinstance(mesh, Mesh) else None
 
 
 def fix_gpu_memory_limit() -> None:
@@ -83,7 +89,11 @@ def is_cpu(device: Any) -> bool:
 
 
 def has_bfloat16(device: Any) -> bool:
-    return device.platform == "tpu" or (device.platform == "gpu" and float(device.compute_capability) >= 8)
+    if not is_cpu(device):
+        return device.platform == "tpu" or float(device.compute_capability) >= 8
+    if isinstance(device, DeviceDescription):
+        return device.avx512_bf16
+    return sys.platform == "linux" and "avx512_bf16" in pathlib.Path("/proc/cpuinfo").read_text("utf-8")
 
 
 def total_memory(device: Any) -> int:

@@ -8,9 +8,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from hrn_jax.nn.cpu_products import cpu_matmul, transposed
+
 Kernel = Literal["plain", "tiled", "cudnn"]
 MASK_VALUE = -1e30  # Finite, so that a query with nothing to see gives no NaN.
-_TILE_WEIGHTS = 2**17  # Attention weights that a CPU computes at a time: 512 KiB, which stay in its cache.
+_TILE_WEIGHTS = 2**21  # Attention weights that a CPU computes at a time: enough for its threads, and within its cache.
 # More blocks skip more masked keys and suit a CPU's cache, but each is compiled apart, which is slow for a GPU.
 _CAUSAL_BLOCKS, _SMALLEST_BLOCK = {"tiled": 8, "plain": 3}, 128
 
@@ -47,10 +49,18 @@ def hide_padding(lengths: Array, size: int) -> Array:
 
 
 def encoder_attention(
-    kernel: Kernel, queries: Array, keys: Array, values: Array, bias: Array | None, lengths: Array
+    kernel: Kernel,
+    queries: Array,
+    keys: Array,
+    values: Array,
+    bias: Array | None,
+    lengths: Array,
+    *,
+    rounded: bool = False,
 ) -> Array:
     """[B, N, M, H] three times, the relative bias [N, M, M] or None, and lengths [B]. Padded rows are finite."""
-    return {"plain": _plain, "tiled": _tiled, "cudnn": _cudnn}[kernel](queries, keys, values, bias, lengths)
+    kernels: dict[Kernel, Any] = {"plain": _plain, "tiled": functools.partial(_tiled, rounded), "cudnn": _cudnn}
+    return kernels[kernel](queries, keys, values, bias, lengths)
 
 
 @jax.checkpoint  # The [M, M] weights would otherwise be most of a step's memory.
@@ -75,7 +85,7 @@ def _cudnn(queries: Array, keys: Array, values: Array, bias: Array | None, lengt
     return jnp.where(is_real[:, None, :, None], attended.swapaxes(1, 2), 0)
 
 
-def _tiled(queries: Array, keys: Array, values: Array, bias: Array | None, lengths: Array) -> Array:
+def _tiled(rounded: bool, queries: Array, keys: Array, values: Array, bias: Array | None, lengths: Array) -> Array:
     """For a CPU: one head of a few paragraphs at a time, so that its weights stay in the cache.
 
     As in FlashAttention, the backward pass recomputes the weights from each row's log-normalizer.
@@ -85,59 +95,65 @@ def _tiled(queries: Array, keys: Array, values: Array, bias: Array | None, lengt
     per_tile = max(count for count in range(1, most + 1) if paragraphs % count == 0)
     tiles = (x.swapaxes(0, 1).reshape(heads, -1, per_tile, length, size) for x in (queries, keys, values))
     padding = hide_padding(lengths, length).reshape(-1, per_tile, 1, length)
-    return _attend_by_tile(*tiles, bias, padding).reshape(heads, paragraphs, length, size).swapaxes(0, 1)
+    return _attend_by_tile(rounded, *tiles, bias, padding).reshape(heads, paragraphs, length, size).swapaxes(0, 1)
 
 
-@jax.custom_vjp
-def _attend_by_tile(queries: Array, keys: Array, values: Array, bias: Array | None, padding: Array) -> Array:
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _attend_by_tile(
+    rounded: bool, queries: Array, keys: Array, values: Array, bias: Array | None, padding: Array
+) -> Array:
     """Queries, keys and values [N, tiles, paragraphs, M, H], and the padding's bias [tiles, paragraphs, 1, M]."""
-    return _tiled_forward(queries, keys, values, bias, padding)[0]
+    return _tiled_forward(rounded, queries, keys, values, bias, padding)[0]
 
 
-def _logits(queries: Array, keys: Array, bias: Array | None, padding: Array) -> Array:
-    logits = jnp.matmul(queries, keys.mT, preferred_element_type=jnp.float32)
+def _logits(rounded: bool, queries: Array, keys: Array, bias: Array | None, padding: Array) -> Array:
+    logits = cpu_matmul(queries, transposed(keys), rounded=rounded)
     return logits + padding if bias is None else logits + bias + padding
 
 
 def _tiled_forward(
-    queries: Array, keys: Array, values: Array, bias: Array | None, padding: Array
+    rounded: bool, queries: Array, keys: Array, values: Array, bias: Array | None, padding: Array
 ) -> tuple[Array, tuple]:
     def one_head(head: tuple[Any, ...]) -> tuple[Array, Array]:
         bias, *tiles = head
 
         def one_tile(tile: tuple[Array, ...]) -> tuple[Array, Array]:
             padding, queries, keys, values = tile
-            logits = _logits(queries, keys, bias, padding)
+            logits = _logits(rounded, queries, keys, bias, padding)
             largest = logits.max(axis=-1, keepdims=True)
             weights = jnp.exp(logits - largest)
             total = weights.sum(axis=-1, keepdims=True)
-            return (weights.astype(values.dtype) @ values / total).astype(values.dtype), largest + jnp.log(total)
+            return cpu_matmul(weights, values, rounded=rounded) / total, largest + jnp.log(total)
 
         return jax.lax.map(one_tile, (padding, *tiles))
 
     attended, normalizer = jax.lax.map(one_head, (bias, queries, keys, values))
-    return attended, (padding, bias, queries, keys, values, attended, normalizer)
+    return attended, (padding, attended, bias, queries, keys, values, normalizer)
 
 
-def _tiled_backward(saved: tuple, cotangent: Array) -> tuple[Array | None, ...]:
-    padding, *heads = saved
+def _tiled_backward(rounded: bool, saved: tuple, cotangent: Array) -> tuple[Array | None, ...]:
+    padding, attended, *heads = saved
+    mean_grad = (cotangent * attended).sum(axis=-1, keepdims=True)  # Of each row's weights, weighted by themselves.
+    matmul = functools.partial(cpu_matmul, rounded=rounded)
 
     def one_head(head: tuple[Any, ...]) -> tuple[Array | None, tuple[Array, ...]]:
         bias, *tiles = head
 
         def one_tile(bias_grad: Array | None, tile: tuple[Array, ...]) -> tuple[Array | None, tuple[Array, ...]]:
-            padding, queries, keys, values, attended, normalizer, cotangent = tile
-            weights = jnp.exp(_logits(queries, keys, bias, padding) - normalizer).astype(values.dtype)
-            logits_grad = weights * (cotangent @ values.mT - (cotangent * attended).sum(axis=-1, keepdims=True))
+            padding, queries, keys, values, normalizer, cotangent, mean_grad = tile
+            weights = jnp.exp(_logits(rounded, queries, keys, bias, padding) - normalizer)
+            logits_grad = weights * (matmul(cotangent, transposed(values)) - mean_grad)
             if bias_grad is not None:
                 bias_grad = sum(logits_grad, start=bias_grad)  # One by one: XLA is slow to sum over a leading axis.
-            # The last two stay transposed, or XLA would transpose the far larger weights.
-            return bias_grad, (logits_grad @ keys, queries.mT @ logits_grad, cotangent.mT @ weights)
+            # Each is found transposed, since the weights are far larger than the other operand.
+            keys_grad = transposed(matmul(transposed(queries), logits_grad))
+            values_grad = transposed(matmul(transposed(cotangent), weights))
+            return bias_grad, (matmul(logits_grad, keys), keys_grad, values_grad)
 
         return jax.lax.scan(one_tile, None if bias is None else jnp.zeros_like(bias), (padding, *tiles))
 
-    bias_grad, (queries_grad, keys_grad, values_grad) = jax.lax.map(one_head, (*heads, cotangent))
-    return queries_grad, keys_grad.mT, values_grad.mT, bias_grad, None
+    bias_grad, gradients = jax.lax.map(one_head, (*heads, cotangent, mean_grad))
+    return *gradients, bias_grad, None
 
 
 _attend_by_tile.defvjp(_tiled_forward, _tiled_backward)

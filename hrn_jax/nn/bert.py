@@ -2,18 +2,15 @@
 
 import dataclasses
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
-from hrn_jax.nn.attention import encoder_attention
 from hrn_jax.nn.dropout import Dropout
 from hrn_jax.nn.execution import Execution
 from hrn_jax.nn.longformer import global_attention, sliding_window_attention
-from hrn_jax.nn.params import project
 
 _INITIALIZER = nnx.initializers.normal(0.02)
 
@@ -47,18 +44,31 @@ class BertConfig:
         return self.max_position_embeddings - self.first_position
 
 
+class Dense(nnx.Module):
+    """A projection and its bias."""
+
+    def __init__(self, inputs: int, outputs: int, execution: Execution, rngs: nnx.Rngs) -> None:
+        self.execution = execution
+        self.kernel = nnx.Param(_INITIALIZER(rngs.params(), (inputs, outputs)))
+        self.bias = nnx.Param(nnx.initializers.zeros(rngs.params(), (outputs,)))
+
+    def __call__(self, x: Array) -> Array:
+        dtype = self.execution.dtype
+        return self.execution.project(x.astype(dtype), self.kernel) + self.bias[...].astype(dtype)
+
+
 class SelfAttention(nnx.Module):
     """Every token attends to every other."""
 
     def __init__(self, config: BertConfig, execution: Execution, rngs: nnx.Rngs) -> None:
-        self.config, self.kernel = config, execution.kernel
-        self.query = _dense(config.hidden_size, config.hidden_size, execution, rngs)
-        self.key = _dense(config.hidden_size, config.hidden_size, execution, rngs)
-        self.value = _dense(config.hidden_size, config.hidden_size, execution, rngs)
+        self.config, self.execution = config, execution
+        self.query = Dense(config.hidden_size, config.hidden_size, execution, rngs)
+        self.key = Dense(config.hidden_size, config.hidden_size, execution, rngs)
+        self.value = Dense(config.hidden_size, config.hidden_size, execution, rngs)
 
     def __call__(self, x: Array, lengths: Array, dropout: Dropout) -> Array:  # [B, M, D] -> [B, N, M, H]
         heads = self._split_heads(self.query(x), self.key(x), self.value(x), dropout)
-        return encoder_attention(self.kernel, *heads, None, lengths)
+        return self.execution.attend(*heads, None, lengths)
 
     def _split_heads(self, queries: Array, keys: Array, values: Array, dropout: Dropout) -> tuple[Array, Array, Array]:
         """[B, M, D] -> [B, N, M, H]. The kernels leave scaling and dropout to their caller."""
@@ -74,9 +84,9 @@ class LongformerSelfAttention(SelfAttention):
 
     def __init__(self, config: BertConfig, execution: Execution, rngs: nnx.Rngs) -> None:
         super().__init__(config, execution, rngs)
-        self.query_global = _dense(config.hidden_size, config.hidden_size, execution, rngs)
-        self.key_global = _dense(config.hidden_size, config.hidden_size, execution, rngs)
-        self.value_global = _dense(config.hidden_size, config.hidden_size, execution, rngs)
+        self.query_global = Dense(config.hidden_size, config.hidden_size, execution, rngs)
+        self.key_global = Dense(config.hidden_size, config.hidden_size, execution, rngs)
+        self.value_global = Dense(config.hidden_size, config.hidden_size, execution, rngs)
 
     def __call__(self, x: Array, lengths: Array, dropout: Dropout) -> Array:
         assert self.config.attention_window
@@ -90,7 +100,7 @@ class ResidualOutput(nnx.Module):
     """How both halves of a layer end: a projection, added to their input, and then the norm."""
 
     def __init__(self, inputs: int, config: BertConfig, execution: Execution, rngs: nnx.Rngs) -> None:
-        self.dense = _dense(inputs, config.hidden_size, execution, rngs)
+        self.dense = Dense(inputs, config.hidden_size, execution, rngs)
         self.layer_norm = _layer_norm(config, rngs)
 
     def __call__(self, x: Array, residual: Array, dropout: Dropout) -> Array:
@@ -104,7 +114,7 @@ class BertLayer(nnx.Module):
         attention = LongformerSelfAttention if config.attention_window else SelfAttention
         self.attention = attention(config, execution, rngs)
         self.attention_output = ResidualOutput(config.hidden_size, config, execution, rngs)
-        self.intermediate = _dense(config.hidden_size, config.intermediate_size, execution, rngs)
+        self.intermediate = Dense(config.hidden_size, config.intermediate_size, execution, rngs)
         self.output = ResidualOutput(config.intermediate_size, config, execution, rngs)
 
     def __call__(self, x: Array, lengths: Array, dropout: Dropout) -> Array:  # [B, M, D]
@@ -158,14 +168,6 @@ class Bert(nnx.Module):
 
     def __call__(self, input_ids: Array, lengths: Array, dropout: Dropout) -> Array:  # [B, M] -> [B, M, D]
         return self.encoder(self.word_embeddings(input_ids), lengths, dropout)
-
-
-def _dense(inputs: int, outputs: int, execution: Execution, rngs: nnx.Rngs) -> nnx.Linear:
-    return nnx.Linear(inputs, outputs, dtype=execution.dtype, kernel_init=_INITIALIZER, dot_general=_product, rngs=rngs)
-
-
-def _product(x: Array, kernel: Array, *_: Any, **__: Any) -> Array:
-    return project(x, kernel)
 
 
 def _embedding(rows: int, config: BertConfig, rngs: nnx.Rngs) -> nnx.Embed:

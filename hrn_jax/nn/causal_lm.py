@@ -18,7 +18,7 @@ from jax import Array
 from hrn_jax.nn.attention import KeysAndValues
 from hrn_jax.nn.dropout import Dropout
 from hrn_jax.nn.execution import Execution
-from hrn_jax.nn.params import project, stacked
+from hrn_jax.nn.params import stacked
 
 # From queries [B, G, R, T, H], their own keys and values [B, G, T, H] and whatever the caller has for this layer:
 # the attended values, shaped like the queries, and whatever the caller wants back from each layer.
@@ -58,9 +58,10 @@ def _from_bits(weight: Array, dtype: Any) -> Array:
     return weight.view(jnp.bfloat16).astype(dtype)
 
 
-@functools.partial(jax.checkpoint, prevent_cse=False)  # Or the gradient would keep a widened copy of every weight.
-def _frozen_product(x: Array, kernel: Array) -> Array:
-    return project(x, _from_bits(kernel, x.dtype))
+# Or the gradient would keep a widened copy of every weight.
+@functools.partial(jax.checkpoint, prevent_cse=False, static_argnums=0)
+def _frozen_product(execution: Execution, x: Array, kernel: Array) -> Array:
+    return execution.project(x, _from_bits(kernel, x.dtype))
 
 
 @functools.partial(jax.checkpoint, prevent_cse=False)
@@ -83,16 +84,19 @@ class FrozenNorm(nnx.Module):
 class AdaptedLinear(nnx.Module):
     """A frozen projection, plus a trained one of low rank. Dropout is on the latter's input alone, as in PEFT."""
 
-    def __init__(self, inputs: int, outputs: int, config: CausalLMConfig, dtype: str, *, bias: bool = False) -> None:
+    def __init__(
+        self, inputs: int, outputs: int, config: CausalLMConfig, execution: Execution, *, bias: bool = False
+    ) -> None:
+        self.execution = execution
         self.weight = _frozen(inputs, outputs)
         self.bias = _frozen(outputs) if bias else None
         self.lora = None
         if config.lora_rank:
             self.scaling = config.lora_alpha / config.lora_rank
-            self.lora = nnx.data(nnx.LoRA(inputs, config.lora_rank, outputs, dtype=dtype, rngs=nnx.Rngs(0)))
+            self.lora = nnx.data(nnx.LoRA(inputs, config.lora_rank, outputs, dtype=execution.dtype, rngs=nnx.Rngs(0)))
 
     def __call__(self, x: Array, dropout: Dropout) -> Array:  # [B, T, inputs]
-        y = _frozen_product(x, self.weight[...])
+        y = _frozen_product(self.execution, x, self.weight[...])
         if self.bias is not None:
             y += _from_bits(self.bias[...], y.dtype)
         if self.lora is not None:
@@ -103,10 +107,10 @@ class AdaptedLinear(nnx.Module):
 class CausalLayer(nnx.Module):
     """Grouped-query attention with rotary positions, then the SwiGLU block."""
 
-    def __init__(self, config: CausalLMConfig, dtype: str) -> None:
-        self.config, self.dtype = config, dtype
+    def __init__(self, config: CausalLMConfig, execution: Execution) -> None:
+        self.config, self.dtype = config, execution.dtype
         width, hidden, head = config.hidden_size, config.intermediate_size, config.head_dim
-        linear = functools.partial(AdaptedLinear, config=config, dtype=dtype)
+        linear = functools.partial(AdaptedLinear, config=config, execution=execution)
         self.input_layernorm, self.post_attention_layernorm = FrozenNorm(width, config), FrozenNorm(width, config)
         self.q_proj = linear(width, config.num_attention_heads * head, bias=config.qkv_bias)
         self.k_proj = linear(width, config.num_key_value_heads * head, bias=config.qkv_bias)
@@ -141,7 +145,7 @@ class CausalStack(nnx.Module):
     """The layers, as one module with a leading axis, and the last norm."""
 
     def __init__(self, config: CausalLMConfig, execution: Execution) -> None:
-        self.layers = stacked(CausalLayer(config, execution.dtype), config.num_hidden_layers)
+        self.layers = stacked(CausalLayer(config, execution), config.num_hidden_layers)
         self.norm = FrozenNorm(config.hidden_size, config)
 
 

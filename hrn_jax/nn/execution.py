@@ -7,12 +7,14 @@ a program with cuDNN later fails to compile, the process uses plain attention fr
 import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import nnx
 from jax import Array
 
 from hrn_jax.console import log
@@ -21,9 +23,11 @@ from hrn_jax.hardware import cluster
 from hrn_jax.hardware.devices import compiler_options, has_bfloat16, is_cpu
 from hrn_jax.hardware.sharding import make_mesh
 from hrn_jax.nn.attention import Kernel, encoder_attention
+from hrn_jax.nn.cpu_products import cpu_projection
 
 T = TypeVar("T")
 TOLERANCE = 0.03  # Relative to an array's norm. bfloat16's rounding alone gives about 0.005.
+_MANY_ROWS = 128  # With fewer, a product takes about as long as reading its kernel, so copying that does not pay.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -31,13 +35,43 @@ class Execution:
     """How a network is run on a device."""
 
     dtype: str = "float32"  # Of matrix products. Weights, the residual stream, norms and softmax stay float32.
+    rounds_operands: bool = False  # bfloat16 on a CPU: `dtype` is float32, and large products round their operands.
     kernel: Kernel = "plain"  # For the encoder's attention.
     rematerialize: bool = False  # Recompute each layer in the backward pass, to save memory.
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.kernel == "tiled"
+
+    @property
+    def precision(self) -> str:
+        return "bfloat16" if self.rounds_operands else self.dtype
 
     @property
     def matmul_precision(self) -> str | None:
         """Accelerators round float32 products to fewer bits unless they are told not to."""
         return "float32" if self.dtype == "float32" else None
+
+    def describe(self, shapes: str) -> str:
+        return f"{self.precision}, micro-batches of {shapes}" + ", rematerialized" * self.rematerialize
+
+    def project(self, x: Array, kernel: nnx.Param | Array) -> Array:
+        """[..., inputs] and [inputs, outputs] -> [..., outputs]."""
+        # As one matrix: with more axes, a CPU transposes the activations to get the kernel's gradient.
+        rows, matrix = x.reshape(-1, x.shape[-1]), kernel[...].astype(x.dtype)
+        if self.on_cpu and len(rows) >= _MANY_ROWS:
+            return cpu_projection(self.rounds_operands, rows, matrix).reshape(*x.shape[:-1], -1)
+        return (rows @ matrix).reshape(*x.shape[:-1], -1)
+
+    def project_each(self, x: Array, *kernels: nnx.Param) -> list[Array]:
+        """Several projections as one product, which reads `x` once and gives its gradient already summed."""
+        if math.prod(x.shape[:-1]) < _MANY_ROWS:
+            return [self.project(x, kernel) for kernel in kernels]
+        together = self.project(x, jnp.concatenate([kernel[...] for kernel in kernels], axis=1))
+        return jnp.split(together, len(kernels), axis=-1)
+
+    def attend(self, queries: Array, keys: Array, values: Array, bias: Array | None, lengths: Array) -> Array:
+        return encoder_attention(self.kernel, queries, keys, values, bias, lengths, rounded=self.rounds_operands)
 
 
 @dataclasses.dataclass
@@ -63,15 +97,21 @@ def choose_execution(
     precision: str, device: Any, *, heads: int, head_size: int, length: int, has_bias: bool
 ) -> Execution:
     """For an encoder with such heads, on up to `length` tokens. T5 has a relative bias, and BERT has none."""
-    dtype = choose_dtype(precision, device)
+    execution = without_cudnn(precision, device)
+    if device.platform == "gpu" and execution.dtype == "bfloat16" and _cudnn_works(heads, head_size, length, has_bias):
+        return dataclasses.replace(execution, kernel="cudnn")
+    return execution
+
+
+def without_cudnn(precision: str, device: Any) -> Execution:
+    """For a network whose attention cuDNN cannot do."""
     if is_cpu(device):
-        return Execution(dtype=dtype, kernel="tiled")
-    if device.platform == "gpu" and dtype == "bfloat16" and _cudnn_works(heads, head_size, length, has_bias):
-        return Execution(dtype=dtype, kernel="cudnn")
-    return Execution(dtype=dtype, kernel="plain")
+        return Execution(rounds_operands=precision == "bfloat16", kernel="tiled")
+    return Execution(dtype=training_precision(precision, device))
 
 
-def choose_dtype(precision: str, device: Any) -> str:
+def training_precision(precision: str, device: Any) -> str:
+    """What `auto` means in training. A CPU predicts in float32, so that no answer depends on the rest of a batch."""
     if precision == "auto":
         return "bfloat16" if has_bfloat16(device) else "float32"
     return precision

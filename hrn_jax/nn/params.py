@@ -10,12 +10,6 @@ from flax import nnx
 M = TypeVar("M", bound=nnx.Module)
 
 
-def project(x: jax.Array, kernel: nnx.Param | jax.Array) -> jax.Array:
-    """As one matrix: with more axes, a CPU transposes the activations to get the kernel's gradient."""
-    rows = x.reshape(-1, x.shape[-1]) @ kernel[...].astype(x.dtype)
-    return rows.reshape(*x.shape[:-1], -1)
-
-
 def stacked(layer: M, depth: int) -> M:
     """`depth` layers as one module whose weights have a leading axis, so that they compile as one."""
     return jax.tree.map(lambda weight: jax.numpy.broadcast_to(weight, (depth, *weight.shape)), layer)

@@ -10,10 +10,10 @@ import numpy as np
 from flax import nnx
 from jax import Array
 
-from hrn_jax.nn.attention import MASK_VALUE, KeysAndValues, attend, attend_to_source, encoder_attention
+from hrn_jax.nn.attention import MASK_VALUE, KeysAndValues, attend, attend_to_source
 from hrn_jax.nn.dropout import Dropout, no_dropout
 from hrn_jax.nn.execution import Execution
-from hrn_jax.nn.params import project, stacked
+from hrn_jax.nn.params import stacked
 
 # Dropout sites: of a stack, of an encoder layer, and of a decoder layer.
 _IN_LAYERS, _ON_INPUT, _ON_OUTPUT = range(3)
@@ -50,6 +50,7 @@ class RMSNorm(nnx.Module):
         self.epsilon = config.layer_norm_epsilon
         self.scale = nnx.Param(jnp.zeros(config.d_model))
 
+    @functools.partial(jax.checkpoint, prevent_cse=False, static_argnums=2)  # Its gradient then keeps only `x`.
     def __call__(self, x: Array, dtype: str) -> Array:
         mean_square = jnp.mean(x * x, axis=-1, keepdims=True)
         return (x * jax.lax.rsqrt(mean_square + self.epsilon) * self.scale[...]).astype(dtype)
@@ -58,10 +59,10 @@ class RMSNorm(nnx.Module):
 class Attention(nnx.Module):
     """The norm and projections around attention. What attends to what is the caller's."""
 
-    def __init__(self, config: T5Config, d_source: int | None = None) -> None:
+    def __init__(self, config: T5Config, execution: Execution, d_source: int | None = None) -> None:
         """`d_source` is the width of what keys and values are made from, if it is not the model's."""
         d_source = d_source or config.d_model
-        self.heads = config.num_heads
+        self.heads, self.execution = config.num_heads, execution
         inner = config.num_heads * config.d_kv
         self.norm = RMSNorm(config)
         self.query = nnx.Param(jnp.zeros((config.d_model, inner)))
@@ -70,13 +71,19 @@ class Attention(nnx.Module):
         self.output = nnx.Param(jnp.zeros((inner, config.d_model)))
 
     def queries(self, x: Array) -> Array:
-        return self._split_heads(project(x, self.query))
+        return self._split_heads(self.execution.project(self.norm(x, self.execution.dtype), self.query))
 
-    def keys_and_values(self, x: Array, dropout: Dropout) -> tuple[Array, Array]:
-        return self._split_heads(project(x, self.key)), dropout.attention(self._split_heads(project(x, self.value)))
+    def keys_and_values(self, source: Array, dropout: Dropout) -> KeysAndValues:
+        keys, values = map(self._split_heads, self.execution.project_each(source, self.key, self.value))
+        return KeysAndValues(keys, dropout.attention(values))
+
+    def self_attention_inputs(self, x: Array, dropout: Dropout) -> tuple[Array, KeysAndValues]:
+        projected = self.execution.project_each(self.norm(x, self.execution.dtype), self.query, self.key, self.value)
+        queries, keys, values = map(self._split_heads, projected)
+        return queries, KeysAndValues(keys, dropout.attention(values))
 
     def merge_heads(self, attended: Array) -> Array:  # [B, N, T, H] -> [B, T, D]
-        return project(jax.lax.collapse(attended.swapaxes(1, 2), 2), self.output)
+        return self.execution.project(jax.lax.collapse(attended.swapaxes(1, 2), 2), self.output)
 
     def _split_heads(self, x: Array) -> Array:  # [B, T, N * H] -> [B, N, T, H]
         return x.reshape(*x.shape[:2], self.heads, -1).swapaxes(1, 2)
@@ -85,17 +92,17 @@ class Attention(nnx.Module):
 class FeedForward(nnx.Module):
     """The gated GELU block, with its norm and residual."""
 
-    def __init__(self, config: T5Config) -> None:
+    def __init__(self, config: T5Config, execution: Execution) -> None:
+        self.execution = execution
         self.norm = RMSNorm(config)
         self.gate = nnx.Param(jnp.zeros((config.d_model, config.d_ff)))
         self.up = nnx.Param(jnp.zeros((config.d_model, config.d_ff)))
         self.output = nnx.Param(jnp.zeros((config.d_ff, config.d_model)))
 
-    def __call__(self, x: Array, dropout: Dropout, dtype: str) -> Array:
-        normed = self.norm(x, dtype)
-        hidden = _gated_gelu(project(normed, self.gate), project(normed, self.up))
+    def __call__(self, x: Array, dropout: Dropout) -> Array:
+        gate, up = self.execution.project_each(self.norm(x, self.execution.dtype), self.gate, self.up)
         on_output, on_hidden = dropout.at(0), dropout.at(1)
-        return x + on_output.features(project(on_hidden.features(hidden), self.output))
+        return x + on_output.features(self.execution.project(on_hidden.features(_gated_gelu(gate, up)), self.output))
 
 
 class RelativeBias(nnx.Module):
@@ -111,7 +118,8 @@ class RelativeBias(nnx.Module):
         diagonals = self.table[...][bucket_of(offsets, self.config, bidirectional=self.bidirectional)].T
         # Repeating the diagonals in rows that are one short shifts each row by one. Unlike a gather of length²
         # elements, this has a cheap gradient.
-        shifted = jnp.tile(diagonals, length)[:, : length * (2 * length - 1)]
+        repeated = jnp.ones((length, 1)) @ diagonals[:, None]  # As a product, since a CPU is slow to sum over rows.
+        shifted = jax.lax.collapse(repeated, 1)[:, : length * (2 * length - 1)]
         return shifted.reshape(-1, length, 2 * length - 1)[:, :, :length]
 
     def by_distance(self, length: int) -> Array:
@@ -134,74 +142,67 @@ def bucket_of(offsets: np.ndarray, config: T5Config, *, bidirectional: bool) -> 
 class EncoderLayer(nnx.Module):
     """Self-attention, then the feed-forward block."""
 
-    def __init__(self, config: T5Config) -> None:
-        self.attention = Attention(config)
-        self.feed_forward = FeedForward(config)
+    def __init__(self, config: T5Config, execution: Execution) -> None:
+        self.execution = execution
+        self.attention = Attention(config, execution)
+        self.feed_forward = FeedForward(config, execution)
         if config.per_layer_relative_bias:
             self.relative_bias = RelativeBias(config, bidirectional=True)
 
-    def __call__(self, x: Array, bias: Array, lengths: Array, dropout: Dropout, execution: Execution) -> Array:
-        normed = self.attention.norm(x, execution.dtype)
-        keys, values = self.attention.keys_and_values(normed, dropout.at(_ON_VALUES))
-        attended = encoder_attention(execution.kernel, self.attention.queries(normed), keys, values, bias, lengths)
+    def __call__(self, x: Array, bias: Array, lengths: Array, dropout: Dropout) -> Array:
+        queries, own = self.attention.self_attention_inputs(x, dropout.at(_ON_VALUES))
+        attended = self.execution.attend(queries, *own, bias, lengths)
         x = x + dropout.at(_AFTER_ATTENTION).features(self.attention.merge_heads(attended))
-        return self.feed_forward(x, dropout.at(_IN_FEED_FORWARD), execution.dtype)
+        return self.feed_forward(x, dropout.at(_IN_FEED_FORWARD))
 
 
 class DecoderLayer(nnx.Module):
     """Self-attention, cross-attention, then the feed-forward block."""
 
-    def __init__(self, config: T5Config, d_source: int | None) -> None:
-        self.attention = Attention(config)
-        self.cross_attention = Attention(config, d_source)
-        self.feed_forward = FeedForward(config)
+    def __init__(self, config: T5Config, execution: Execution, d_source: int | None) -> None:
+        self.attention = Attention(config, execution)
+        self.cross_attention = Attention(config, execution, d_source)
+        self.feed_forward = FeedForward(config, execution)
         if config.per_layer_relative_bias:
             self.relative_bias = RelativeBias(config, bidirectional=False)
 
     def __call__(
-        self, x: Array, bias: Array, source: KeysAndValues, padding: Array, dropout: Dropout, dtype: str
+        self, x: Array, bias: Array, source: KeysAndValues, padding: Array, dropout: Dropout
     ) -> tuple[Array, KeysAndValues, Array]:
         """Whole sequences at once: x is [B, T, D]. Also gives their own keys and values, and cross-attention."""
-        normed = self.attention.norm(x, dtype)
-        own = KeysAndValues(*self.attention.keys_and_values(normed, dropout.at(_ON_VALUES)))
-        attended = attend(self.attention.queries(normed), *own, bias)
-        x = x + dropout.at(_AFTER_ATTENTION).features(self.attention.merge_heads(attended))
-        x, weights = self._attend_to_source(x, source, padding, dropout, dtype)
+        queries, own = self.attention.self_attention_inputs(x, dropout.at(_ON_VALUES))
+        x = x + dropout.at(_AFTER_ATTENTION).features(self.attention.merge_heads(attend(queries, *own, bias)))
+        x, weights = self._attend_to_source(x, source, padding, dropout)
         return x, own, weights
 
     def at_positions(
-        self, x: Array, places: Array, bias: Array, source: KeysAndValues, padding: Array, dtype: str
+        self, x: Array, places: Array, bias: Array, source: KeysAndValues, padding: Array
     ) -> tuple[Array, Array]:
         """A call's output and cross-attention at `places` [B, P] alone. The other tokens give only keys and values."""
-        normed = self.attention.norm(x, dtype)
-        keys, values = self.attention.keys_and_values(normed, no_dropout())
+        _, own = self.attention.self_attention_inputs(x, no_dropout())
         rows = jnp.arange(len(x))[:, None]
-        bias = bias.swapaxes(1, 2)[rows, places].swapaxes(1, 2)  # [B, N, P, T]
-        attended = attend(self.attention.queries(normed[rows, places]), keys, values, bias)
-        x = x[rows, places] + self.attention.merge_heads(attended)
-        return self._attend_to_source(x, source, padding, no_dropout(), dtype)
+        x, bias = x[rows, places], bias.swapaxes(1, 2)[rows, places].swapaxes(1, 2)  # [B, P, D] and [B, N, P, T]
+        x = x + self.attention.merge_heads(attend(self.attention.queries(x), *own, bias))
+        return self._attend_to_source(x, source, padding, no_dropout())
 
     def step(
         self, x: Array, positions: Array, cache: KeysAndValues, bias: Array, source: KeysAndValues, padding: Array
     ) -> tuple[Array, KeysAndValues, Array]:
         """One position of Q sequences: x is [B, Q, D] and the cache [B, N, Q, T, H]. Also gives cross-attention."""
-        dtype = cache.keys.dtype.name
-        normed = self.attention.norm(x, dtype)
         place = (jnp.arange(x.shape[0])[:, None], slice(None), jnp.arange(x.shape[1]), positions)  # [B, Q, N, H]
-        own = KeysAndValues(*self.attention.keys_and_values(normed, no_dropout()))
+        queries, own = self.attention.self_attention_inputs(x, no_dropout())
         cache = jax.tree.map(lambda cached, new: cached.at[place].set(new.swapaxes(1, 2)), cache, own)
-        attended = attend(self.attention.queries(normed)[..., None, :], cache.keys, cache.values, bias)[..., 0, :]
+        attended = attend(queries[..., None, :], cache.keys, cache.values, bias)[..., 0, :]
         x = x + self.attention.merge_heads(attended)
-        x, weights = self._attend_to_source(x, source, padding, no_dropout(), dtype)
+        x, weights = self._attend_to_source(x, source, padding, no_dropout())
         return x, cache, weights
 
     def _attend_to_source(
-        self, x: Array, source: KeysAndValues, padding: Array, dropout: Dropout, dtype: str
+        self, x: Array, source: KeysAndValues, padding: Array, dropout: Dropout
     ) -> tuple[Array, Array]:
-        queries = self.cross_attention.queries(self.cross_attention.norm(x, dtype))
-        attended, weights = attend_to_source(queries, *source, padding)
+        attended, weights = attend_to_source(self.cross_attention.queries(x), *source, padding)
         x = x + dropout.at(_AFTER_CROSS_ATTENTION).features(self.cross_attention.merge_heads(attended))
-        return self.feed_forward(x, dropout.at(_IN_DECODER_FEED_FORWARD), dtype), weights
+        return self.feed_forward(x, dropout.at(_IN_DECODER_FEED_FORWARD)), weights
 
 
 class Encoder(nnx.Module):
@@ -212,7 +213,7 @@ class Encoder(nnx.Module):
         self.shares_bias = not config.per_layer_relative_bias
         if self.shares_bias:
             self.relative_bias = RelativeBias(config, bidirectional=True)
-        self.layers = stacked(EncoderLayer(config), self.depth)
+        self.layers = stacked(EncoderLayer(config, execution), self.depth)
         self.norm = RMSNorm(config)
 
     def __call__(self, x: Array, lengths: Array, dropout: Dropout) -> Array:  # [B, M, D]
@@ -221,7 +222,7 @@ class Encoder(nnx.Module):
 
         def apply(x: Array, layer: EncoderLayer, index: Array) -> Array:
             bias = layer.relative_bias(length) if shared_bias is None else shared_bias
-            return layer(x, bias, lengths, dropout.at(_IN_LAYERS).at(index), execution)
+            return layer(x, bias, lengths, dropout.at(_IN_LAYERS).at(index))
 
         x = _through_layers(apply, dropout.at(_ON_INPUT).features(x), (self.layers, jnp.arange(self.depth)), execution)
         return dropout.at(_ON_OUTPUT).features(self.norm(x, execution.dtype))
@@ -236,7 +237,7 @@ class Decoder(nnx.Module):
         self.shares_bias = not config.per_layer_relative_bias
         if self.shares_bias:
             self.relative_bias = RelativeBias(config, bidirectional=False)
-        self.layers = stacked(DecoderLayer(config, d_source), self.depth)
+        self.layers = stacked(DecoderLayer(config, execution, d_source), self.depth)
         self.norm = RMSNorm(config)
 
     def __call__(self, x: Array, segments: Array, cross_kv: KeysAndValues, padding: Array, dropout: Dropout) -> Array:
@@ -248,7 +249,7 @@ class Decoder(nnx.Module):
 
         def apply(x: Array, layer: DecoderLayer, index: Array, source: KeysAndValues) -> Array:
             bias = layer.relative_bias(length) + mask if shared_bias is None else shared_bias
-            return layer(x, bias, source, padding, dropout.at(_IN_LAYERS).at(index), self.execution.dtype)[0]
+            return layer(x, bias, source, padding, dropout.at(_IN_LAYERS).at(index))[0]
 
         per_layer = (self.layers, jnp.arange(self.depth), cross_kv)
         x = _through_layers(apply, dropout.at(_ON_INPUT).features(x), per_layer, self.execution)
@@ -274,7 +275,7 @@ class Decoder(nnx.Module):
 
         def apply(layer_and_index: tuple[Attention, Array]) -> KeysAndValues:
             attention, index = layer_and_index
-            return KeysAndValues(*attention.keys_and_values(encodings, dropout.at(index)))
+            return attention.keys_and_values(encodings, dropout.at(index))
 
         return jax.lax.map(apply, (self.layers.cross_attention, jnp.arange(self.depth)))
 

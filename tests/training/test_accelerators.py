@@ -45,11 +45,23 @@ def choose(device, precision="auto"):
         (DeviceDescription("gpu", compute_capability=7.0), "auto", ("float32", "plain")),
         (DeviceDescription("tpu"), "auto", ("bfloat16", "plain")),
         (DeviceDescription("cpu"), "auto", ("float32", "tiled")),
+        (DeviceDescription("cpu", avx512_bf16=True), "auto", ("float32", "tiled")),  # This is prediction's.
+        (DeviceDescription("cpu"), "bfloat16", ("bfloat16", "tiled")),
     ],
 )
 def test_a_device_gets_its_precision_and_kernel(device, precision, expected):
     chosen = choose(device, precision)
-    assert (chosen.dtype, chosen.kernel) == expected
+    assert (chosen.precision, chosen.kernel) == expected
+
+
+@pytest.mark.parametrize(
+    ("avx512_bf16", "precision", "expected"),
+    [(True, "auto", "bfloat16"), (True, "float32", "float32"), (False, "auto", "float32")],
+)
+def test_a_cpu_trains_in_bfloat16_if_it_has_the_instructions(avx512_bf16, precision, expected):
+    device = DeviceDescription("cpu", memory=16 * GIB, avx512_bf16=avx512_bf16)
+    step = next(tiny_plan(f"model.precision={precision}").learner.candidate_steps(device, MESH))
+    assert step.objective.describe().startswith(expected)
 
 
 @dataclasses.dataclass
@@ -193,7 +205,7 @@ def test_two_installed_cudnns_are_pointed_out(tmp_path, monkeypatch, logged, cud
 
 
 def test_only_a_gpu_compiles_without_triton(monkeypatch):
-    assert devices.compiler_options(MESH) is None
+    assert "xla_gpu_enable_triton_gemm" not in devices.compiler_options(MESH)
     monkeypatch.setattr(devices, "Mesh", types.SimpleNamespace)
     gpus = types.SimpleNamespace(devices=np.array([GPU]))
     options = devices.compiler_options(gpus)

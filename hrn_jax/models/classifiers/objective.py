@@ -26,7 +26,7 @@ from hrn_jax.models.gradient import Sampler
 from hrn_jax.models.seam import Params
 from hrn_jax.models.step import LocalBatch, Placement, Sums
 from hrn_jax.nn.dropout import Dropout
-from hrn_jax.nn.execution import Execution
+from hrn_jax.nn.execution import Execution, training_precision
 
 _LENGTH_QUANTILES = (0.35, 0.75, 1.0)  # Each length costs a compilation of the network.
 _LENGTH_STEP = 32
@@ -75,7 +75,7 @@ class ClassifierObjective:
 
     def describe(self) -> str:
         shapes = ", ".join(f"{self.rows}×{length}" for length in self.lengths)
-        return f"{self.execution.dtype}, micro-batches of {shapes}{', rematerialized' * self.execution.rematerialize}"
+        return self.execution.describe(shapes)
 
     def accumulate(self, params: Params, batch: RowBatch) -> Sums:
         """The labels are encoded once, and all micro-batches' gradient goes back through them together."""
@@ -151,7 +151,7 @@ def objectives(
     """Ways to compute the same update, each in less memory than the one before."""
     share = math.ceil(config.train.batch_size / device_count)
     tokens = config.train.micro_batch_tokens or spec.architecture.micro_batch_tokens(is_cpu(device))
-    execution = spec.architecture.execution(config.model.precision, device)
+    execution = spec.architecture.execution(training_precision(config.model.precision, device), device)
     objective = functools.partial(ClassifierObjective, spec=spec, config=config, examples=examples, sampler=sampler)
     most_rows = max(1, tokens // _padded_lengths(spec, examples)[-1])
     while most_rows:

@@ -18,7 +18,7 @@ from hrn_jax.models.classifiers.network import NOT_A_NUMBER, ClassifierNetwork, 
 from hrn_jax.models.step import ParamGroup
 from hrn_jax.nn.bert import Bert, BertConfig
 from hrn_jax.nn.dropout import Dropout
-from hrn_jax.nn.execution import Execution, choose_dtype, choose_execution
+from hrn_jax.nn.execution import Execution, choose_execution, without_cudnn
 from hrn_jax.pretrained.loader import open_pretrained
 from hrn_jax.storage.weight_files import HostParams
 from hrn_jax.text.vocabulary import Vocabulary, load_vocabulary
@@ -88,7 +88,7 @@ class TransformerArchitecture:
 
     def execution(self, precision: str, device: Any) -> Execution:
         if self.config.attention_window:  # Longformer has an attention of its own, and so no kernel to choose.
-            return Execution(dtype=choose_dtype(precision, device))
+            return without_cudnn(precision, device)
         heads, head_size = self.config.num_attention_heads, self.config.head_size
         return choose_execution(
             precision, device, heads=heads, head_size=head_size, length=self.max_tokens, has_bias=False

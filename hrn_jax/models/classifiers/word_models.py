@@ -14,6 +14,7 @@ from hrn_jax.datasets.corpus import Corpus
 from hrn_jax.datasets.law import read_definitions, read_statutes
 from hrn_jax.errors import UserError
 from hrn_jax.files import Path
+from hrn_jax.hardware.devices import is_cpu
 from hrn_jax.models.classifiers.label_texts import LabelTexts, encode_texts, find_texts
 from hrn_jax.models.classifiers.ladan import LADAN
 from hrn_jax.models.classifiers.layers import LayerSizes
@@ -31,7 +32,7 @@ from hrn_jax.models.classifiers.words import (
     with_word_vectors,
 )
 from hrn_jax.models.step import ParamGroup
-from hrn_jax.nn.execution import Execution, choose_dtype
+from hrn_jax.nn.execution import Execution, without_cudnn
 from hrn_jax.storage.weight_files import HostParams
 from hrn_jax.text.redaction import RedactedCases
 
@@ -77,7 +78,7 @@ class WordArchitecture:
         return ("charges",) if self.family == "mamd" else OUTCOME_KINDS
 
     def execution(self, precision: str, device: Any) -> Execution:
-        return Execution(dtype=choose_dtype(precision, device))
+        return without_cudnn("float32" if is_cpu(device) else precision, device)  # A CPU rounds none of its products.
 
     def micro_batch_tokens(self, on_cpu: bool) -> int:
         return 4096 if on_cpu else 2**19  # A recurrence keeps an accelerator busy only with many rows.

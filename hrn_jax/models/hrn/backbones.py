@@ -12,7 +12,6 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 from jax import Array
 
-from hrn_jax.hardware.devices import is_cpu
 from hrn_jax.models.hrn.branches import PrefixLM
 from hrn_jax.models.hrn.fusion import FusionInDecoder, PackedTrees
 from hrn_jax.models.seam import Params, ParamShapes
@@ -21,7 +20,7 @@ from hrn_jax.nn import params as named
 from hrn_jax.nn.bert import BertConfig, BertEncoder
 from hrn_jax.nn.causal_lm import CausalLMConfig, as_bits
 from hrn_jax.nn.dropout import Dropout
-from hrn_jax.nn.execution import Execution, choose_dtype, choose_execution
+from hrn_jax.nn.execution import Execution, choose_execution, without_cudnn
 from hrn_jax.nn.t5 import Encoder, T5Config
 from hrn_jax.pretrained.pinned import PinnedModel
 from hrn_jax.storage.weight_files import HostParams
@@ -260,7 +259,7 @@ class LanguageModelBackbone(Backbone):
         return PrefixLM(dataclasses.replace(self.lm, vocab_size=self.vocab_size), execution, self.output_size)
 
     def execution(self, precision: str, device: Any, paragraph_tokens: int) -> Execution:
-        return Execution(dtype=choose_dtype(precision, device), kernel="tiled" if is_cpu(device) else "plain")
+        return without_cudnn(precision, device)
 
     def param_group(self, name: str) -> ParamGroup:
         return ParamGroup()

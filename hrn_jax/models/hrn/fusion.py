@@ -16,7 +16,6 @@ from jax import Array
 from hrn_jax.nn.attention import KeysAndValues, hide_padding
 from hrn_jax.nn.dropout import Dropout, no_dropout
 from hrn_jax.nn.execution import Execution
-from hrn_jax.nn.params import project
 from hrn_jax.nn.t5 import Decoder, DecoderLayer, T5Config
 
 _IN_ENCODER, _ON_CROSS_VALUES, _IN_DECODER = range(3)  # Dropout sites.
@@ -114,19 +113,19 @@ class FusionInDecoder(nnx.Module):
         """Adds the mentions of the token itself if they were pooled, and otherwise those of its sequence's subject."""
         x = self.embedding[...][tokens]
         if self.project_inputs:
-            x = project(x, self.input_projection)
+            x = self.execution.project(x, self.input_projection)
         if encoded.mentions is None:
             return x
         focus = (jnp.where(tokens >= self.first_pooled_id, tokens, subjects) - self.first_pooled_id)[..., None]
         mentions = jnp.where(focus >= 0, jnp.take_along_axis(encoded.mentions, jnp.maximum(focus, 0), axis=1), 0)
-        return x + project(mentions.astype(self.execution.dtype), self.mention_projection)
+        return x + self.execution.project(mentions.astype(self.execution.dtype), self.mention_projection)
 
     def _encode_paragraphs(self, paragraphs: Array, lengths: Array, dropout: Dropout) -> Array:
         def encode(input_ids: Array, lengths: Array, dropout: Dropout) -> Array:  # [B, M] -> [B, M, D]
             return self.encoder(self.embedding[...][input_ids], lengths, dropout).astype(self.execution.dtype)
 
         count = paragraphs.shape[1]
-        if self.execution.kernel == "tiled":  # On a CPU the mapped axis costs transposes, so it joins the batch.
+        if self.execution.on_cpu:  # On a CPU the mapped axis costs transposes, so it joins the batch.
             states = encode(jax.lax.collapse(paragraphs, 0, 2), lengths.ravel(), dropout.split(count))
             return states.reshape(*paragraphs.shape, -1)
         by_paragraph = paragraphs.swapaxes(0, 1), lengths.T, dropout.at(jnp.arange(count)[:, None])
@@ -159,7 +158,7 @@ class IncrementalT5Decoder:
             found = []
             for layer, source in self.layers:
                 bias = self.decoder.bias_of(layer, distances, distances >= 0)
-                x, own, _ = layer(x, bias, source, padding, no_dropout(), self.dtype)
+                x, own, _ = layer(x, bias, source, padding, no_dropout())
                 found.append(own)
             return jax.tree.map(lambda cache, own: cache.at[:, :, sequence, :size].set(own), caches, found)
 
@@ -185,11 +184,11 @@ class IncrementalT5Decoder:
         x, attention = self.network.embed_for_decoder(trees.tokens, trees.subjects, self.encoded), jnp.zeros(())
         for layer, source in self.layers[:-1]:
             bias = self.decoder.bias_of(layer, distances, is_ancestor)
-            x, _, weights = layer(x, bias, source, padding, no_dropout(), self.dtype)
+            x, _, weights = layer(x, bias, source, padding, no_dropout())
             attention += jnp.take_along_axis(weights, trees.logit_positions[..., None], axis=1)
         last, source = self.layers[-1]
         bias = self.decoder.bias_of(last, distances, is_ancestor)
-        x, weights = last.at_positions(x, trees.logit_positions, bias, source, padding, self.dtype)
+        x, weights = last.at_positions(x, trees.logit_positions, bias, source, padding)
         head = self.network.head[...]
         head = head[pieces] if len(head) > len(pieces) else head
         return self.decoder.norm(x, "float32") @ head.T, attention + weights

@@ -27,7 +27,7 @@ from hrn_jax.models.hrn.examples import Examples
 from hrn_jax.models.seam import Params
 from hrn_jax.models.step import LocalBatch, Placement, Sums
 from hrn_jax.nn.dropout import Dropout
-from hrn_jax.nn.execution import Execution
+from hrn_jax.nn.execution import Execution, training_precision
 from hrn_jax.storage.trained import FROZEN
 
 _CPU_TOKENS = 768  # Of facts in a micro-batch: a CPU is fastest while activations stay in its cache.
@@ -82,7 +82,7 @@ class HrnObjective:
     def describe(self) -> str:
         micro_batches = self.batches.buckets[0].micro_batches
         shapes = ", ".join(f"{size}×{shape.paragraphs}×{shape.tokens}" for shape, size in micro_batches)
-        return f"{self.execution.dtype}, micro-batches of {shapes}" + ", rematerialized" * self.execution.rematerialize
+        return self.execution.describe(shapes)
 
     def local_batch(self, step: int, placement: Placement) -> LocalBatch:
         return self.batches.local_batch(step, placement)
@@ -165,7 +165,8 @@ def candidate_objectives(
     run: Config, config: HrnConfig, examples: Examples, sampler: Sampler, device: Any, devices: int
 ) -> Iterable[HrnObjective]:
     """Objectives that compute the same update, each in less memory than the one before."""
-    settings, execution, lengths = run.train, config.execution(run.model.precision, device), examples.lengths
+    settings, lengths = run.train, examples.lengths
+    execution = config.execution(training_precision(run.model.precision, device), device)
     planner = BatchPlanner(
         lengths=lengths,
         decoder_width=config.backbone.decoder_width,
