@@ -25,6 +25,7 @@ def main() -> None:
     parser.add_argument("--passes", type=int, default=3, help="PEFT, which is slow, always gets one")
     parser.add_argument("--systems", nargs="+", choices=["peft", "hrn_jax"], default=["peft", "hrn_jax"])
     parser.add_argument("--modes", nargs="+", choices=["train", "predict"], default=["train", "predict"])
+    ours.add_precision_flag(parser)
     flags = parser.parse_args()
     sample = workload.typical_sample(list(read_cases(flags.cases)), flags.sample)
     characters, defendants = [len(case.fact) for case in sample], sum(len(case.defendants) for case in sample)
@@ -33,20 +34,27 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         write_cases(path := f"{folder}/sample.jsonl", sample)
         for mode in flags.modes:
-            peer = None
+            peer, precision = None, alone(ours.precision_for, mode, flags.precision)
             for system in sorted(flags.systems, reverse=True):  # PEFT first, since the ratios need it.
-                seconds, tokens = alone(_measure, system, mode, path, flags.model, flags.passes)
+                seconds, tokens = alone(_measure, system, mode, precision, path, flags.model, flags.passes)
                 speeds = len(sample) / seconds, tokens / seconds
                 peer = speeds if system == "peft" else peer
                 ratios = [f"{one / other:.2f}" for one, other in zip(speeds, peer, strict=True)] if peer else ["", ""]
-                cells = [mode, system, f"{speeds[0]:.3g}", f"{tokens:,}", f"{speeds[1]:.0f}", *ratios]
+                cells = [
+                    f"{mode} in {precision}",
+                    system,
+                    f"{speeds[0]:.3g}",
+                    f"{tokens:,}",
+                    f"{speeds[1]:.0f}",
+                    *ratios,
+                ]
                 print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def _measure(system: str, mode: str, sample: str, model: str, passes: int) -> tuple[float, int]:
+def _measure(system: str, mode: str, precision: str, sample: str, model: str, passes: int) -> tuple[float, int]:
     """The seconds of a pass, and the tokens that the system's own layout puts through the network, without padding."""
     logging.getLogger("hrn_jax").setLevel(logging.ERROR)
-    settings = {"data.train": sample, "model.pretrained": model, "train.epochs": 1}
+    settings = {"data.train": sample, "model.pretrained": model, "model.precision": precision, "train.epochs": 1}
     plan = Plan.make("speed", load_config("hrn_qwen", [f"--config.{key}={value}" for key, value in settings.items()]))
     readings = workload.readings_of(plan)
     tokens = sum(sum(one.sequence_lengths) for one in readings)

@@ -1,5 +1,6 @@
 """hrn_jax's side of the speed benchmark: the product's own step and decoding, from tokens on."""
 
+import argparse
 import time
 from collections.abc import Callable, Iterable
 
@@ -12,11 +13,22 @@ from hrn_jax.cases.case import Case
 from hrn_jax.chain.grammar import Grammar
 from hrn_jax.chain.questions import PromptBuilder, Question
 from hrn_jax.chain.state import Answer, ChainState
-from hrn_jax.hardware.devices import has_bfloat16, is_cpu, total_memory
+from hrn_jax.hardware.devices import is_cpu, total_memory
 from hrn_jax.hardware.sharding import BY_DEVICE, make_mesh
 from hrn_jax.models.gradient import GradientLearner, compile_to_fit
 from hrn_jax.models.step import Placement, Rates
+from hrn_jax.nn.execution import training_precision, without_cudnn
 from hrn_jax.training.plan import Plan
+
+
+def add_precision_flag(parser: argparse.ArgumentParser) -> None:
+    choices = ["auto", "float32", "bfloat16"]
+    parser.add_argument("--precision", choices=choices, default="auto", help="of all systems; auto is hrn_jax's choice")
+
+
+def precision_for(mode: str, precision: str) -> str:
+    device = jax.local_devices()[0]
+    return training_precision(precision, device) if mode == "train" else without_cudnn(precision, device).precision
 
 
 def trainer(plan: Plan) -> tuple[Callable[[], None], float]:
@@ -48,7 +60,7 @@ def predictor(plan: Plan) -> tuple[Callable[[], None], float]:
     # Its answers are not well formed, so only their length is read.
     vars(spec.prompt_builder.answers)["read"] = lambda kinds, tokens: {"tokens": len(tokens)}
     state = plan.learner.first_state()
-    model = spec.bind(state["weights"] | state.get("frozen", {}), "auto")
+    model = spec.bind(state["weights"] | state.get("frozen", {}), plan.config.model.precision)
     for answerer, _ in model.runner.answerers:
         vars(answerer)["start_state"] = lambda question: len(question.answer)
 
@@ -71,15 +83,15 @@ def device_memory() -> int | None:
     return None if is_cpu(device) else device.memory_stats()["peak_bytes_in_use"]
 
 
-def matmul_peak() -> tuple[str, float]:
-    """The device, and the best FLOP/s of a large matrix product in the precision that training uses there."""
+def matmul_peak(precision: str) -> tuple[str, float]:
+    """The device, and the best FLOP/s of a large matrix product."""
     device = jax.devices()[0]
     size = 2048 if is_cpu(device) else 8192
-    matrix = jax.random.normal(jax.random.key(0), (size, size), jnp.bfloat16 if has_bfloat16(device) else jnp.float32)
+    matrix = jax.random.normal(jax.random.key(0), (size, size), precision)
     seconds = []
     for _ in range(30):
         started = time.perf_counter()
-        (matrix @ matrix).block_until_ready()
+        jnp.matmul(matrix, matrix, precision="highest", preferred_element_type=jnp.float32).block_until_ready()
         seconds.append(time.perf_counter() - started)
     return device.device_kind, 2 * size**3 / min(seconds)
 

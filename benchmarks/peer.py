@@ -1,6 +1,6 @@
-"""Fusion-in-Decoder on Hugging Face's PyTorch mT5, in two forms: as the authors run it, and carefully tuned.
+"""Fusion-in-Decoder on Hugging Face's PyTorch mT5, as the authors run it, carefully tuned, and tuned and compiled.
 
-Both are given their tokens ready made, and may batch questions across the chain's stages, which flatters them.
+All are given their tokens ready made, and may batch questions across the chain's stages, which flatters them.
 """
 
 import itertools
@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.utils.mkldnn
 import transformers
 from transformers.modeling_outputs import BaseModelOutput
 
@@ -24,10 +25,12 @@ class ReleasedPeer:
     """As the authors run it: float32, every fact padded to K × M, the full untied head, and `generate`."""
 
     train_batch, predict_batch = (8, 32) if DEVICE == "cuda" else (2, 4)
-    dtype, fuses_optimizer = torch.float32, False
+    fuses_optimizer = False
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, precision: str = "float32") -> None:
+        self.dtype = getattr(torch, precision)
         self.plan, self.spec, self.readings = plan, spec_of(plan), readings_of(plan)
+        self.longest_reading = max(self.readings, key=lambda reading: sum(reading.lengths))
         self.row_of_token = torch.arange(self.spec.tokenizer.size, device=DEVICE)
         with torch.device(DEVICE):
             self.model = self.build(transformers.AutoConfig.from_pretrained(str(plan.config.model.pretrained)))
@@ -53,11 +56,11 @@ class ReleasedPeer:
                 update(self.readings[start : start + size])
             synchronize()
 
-        update(self.readings[:1])  # Warms up, and makes the optimizer's state.
+        update([self.longest_reading])  # Warms up, and makes the optimizer's state.
         return one_pass
 
     def predictor(self) -> Callable[[], None]:
-        self.model.eval().to(self.dtype)
+        self.prepare_to_predict()
 
         @torch.inference_mode()
         def answer(batch: Sequence[Reading]) -> None:
@@ -73,8 +76,11 @@ class ReleasedPeer:
             for batch in self.batches(self.readings, self.predict_batch):
                 answer(batch)
 
-        answer(self.readings[:1])
+        answer([self.longest_reading])
         return one_pass
+
+    def prepare_to_predict(self) -> None:
+        self.model.eval().to(self.dtype)
 
     def batches(self, readings: Sequence[Reading], size: int) -> list[Sequence[Reading]]:
         return [readings[start : start + size] for start in range(0, len(readings), size)]
@@ -109,18 +115,11 @@ class ReleasedPeer:
         return (losses.view_as(labels) * weights[:, None]).sum()
 
 
-def _has_bfloat16() -> bool:
-    """Without instructions for it, PyTorch emulates bfloat16, which is many times slower than float32."""
-    if DEVICE == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
-
-
 class TunedPeer(ReleasedPeer):
     """With every saving of hrn_jax's `base` that PyTorch allows without compiling. docs/performance.md lists them."""
 
     train_batch, predict_batch = (8, 32) if DEVICE == "cuda" else (1, 4)
-    dtype, fuses_optimizer = torch.bfloat16 if _has_bfloat16() else torch.float32, True
+    fuses_optimizer = True
 
     def build(self, config: Any) -> Any:
         """The embedding has only the pieces in use, and its first rows are those of the head: the answers' pieces."""
@@ -139,6 +138,14 @@ class TunedPeer(ReleasedPeer):
             elif isinstance(dropout, float):  # Attention's.
                 module.dropout = 0.0
         return model
+
+    def prepare_to_predict(self) -> None:
+        """PyTorch multiplies float32 with MKL, which on AMD's processors is half as fast as its oneDNN."""
+        super().prepare_to_predict()
+        if DEVICE == "cpu" and self.dtype == torch.float32:
+            torch.utils.mkldnn.to_mkldnn(self.model.encoder.block)
+            for block in self.model.decoder.block:
+                torch.utils.mkldnn.to_mkldnn(block.layer[1].EncDecAttention)
 
     def batches(self, readings: Sequence[Reading], size: int) -> list[Sequence[Reading]]:
         """Of similar lengths. On a CPU only the decoder sees a batch, so the answers' lengths matter most."""
@@ -166,6 +173,19 @@ class TunedPeer(ReleasedPeer):
         for length, indices in itertools.groupby(range(len(lengths)), key=lengths.__getitem__):
             states.append(self.model.encoder(input_ids=ids[list(indices), :length]).last_hidden_state.flatten(0, 1))
         return torch.cat(states)
+
+
+class CompiledPeer(TunedPeer):
+    """With `torch.compile`. A shape that is met first gets a program of its own, and the others share one."""
+
+    def trainer(self) -> Callable[[], None]:
+        self.model.encoder.compile()
+        self.model.decoder.compile()
+        return super().trainer()
+
+    def prepare_to_predict(self) -> None:
+        self.model.eval().to(self.dtype)
+        self.model.encoder.compile(options={"freezing": True})
 
 
 class _SharedDropout(torch.nn.Dropout):

@@ -1,7 +1,7 @@
 """A language model in transformers with PEFT, asked one question at a time, as the usual fine-tuning tools ask it.
 
-It has fused attention and AdamW, no padding, a head of only the answers' pieces, and bfloat16 where the device has
-it. For prediction the adapters are merged.
+It has fused attention and AdamW, no padding, and a head of only the answers' pieces. For prediction the adapters are
+merged.
 """
 
 from collections.abc import Callable
@@ -12,7 +12,7 @@ import peft
 import torch
 import transformers
 
-from benchmarks.peer import DEVICE, TunedPeer, synchronize
+from benchmarks.peer import DEVICE, synchronize
 from benchmarks.workload import readings_of, spec_of
 from hrn_jax.text.tokenizer import LanguageModelTokenizer
 from hrn_jax.training.plan import Plan
@@ -29,7 +29,7 @@ class PeftPeer:
 
     def __init__(self, plan: Plan) -> None:
         spec, self.settings, lora = spec_of(plan), plan.config.train, plan.config.model.lora
-        tokenizer = spec.tokenizer
+        tokenizer, self.dtype = spec.tokenizer, getattr(torch, plan.config.model.precision)
         assert isinstance(tokenizer, LanguageModelTokenizer)
         self.pieces = torch.tensor(tokenizer.ordinary_ids[spec.head_tokens], device=DEVICE)
         self.texts = []
@@ -40,7 +40,7 @@ class PeftPeer:
                 tensors = torch.tensor(ids, device=DEVICE), torch.tensor(rows, device=DEVICE)
                 self.texts.append(_Text(*tensors, spec.chain.tasks[task].weight))
         model: Any = transformers.AutoModelForCausalLM.from_pretrained(
-            str(plan.config.model.pretrained), dtype=TunedPeer.dtype
+            str(plan.config.model.pretrained), dtype=self.dtype
         )
         model.lm_head.weight = torch.nn.Parameter(model.lm_head.weight[self.pieces.cpu()])
         adapters = peft.LoraConfig(r=lora.rank, lora_alpha=round(lora.alpha), target_modules="all-linear")
@@ -53,7 +53,7 @@ class PeftPeer:
         def update(texts: list[_Text]) -> None:
             for prompt, answer, weight in texts:
                 input_ids = torch.cat([prompt, self.pieces[answer[:-1]]])[None]
-                with torch.autocast(DEVICE, torch.bfloat16, enabled=TunedPeer.dtype == torch.bfloat16):
+                with torch.autocast(DEVICE, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
                     logits = self.model(input_ids, use_cache=False, logits_to_keep=len(answer)).logits[0]
                 loss = torch.nn.functional.cross_entropy(logits.float(), answer, reduction="sum")
                 (weight * loss / sum(len(text.answer) for text in texts)).backward()

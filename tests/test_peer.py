@@ -14,7 +14,6 @@ def test_the_tuned_peer_gives_the_released_ones_logits_and_both_run(monkeypatch)
     cases = str(SAMPLES / "multiljp.jsonl")
     sizes = {"d_model": 16, "d_ff": 24, "num_heads": 2, "d_kv": 8, "num_layers": 1, "num_decoder_layers": 1}
     monkeypatch.setitem(random_model.SIZES, "tiny", sizes | {"vocab_size": 7000})
-    monkeypatch.setattr(peer.TunedPeer, "dtype", torch.float32)
     model = random_model.random_model("tiny", cases)
     plan = tiny_plan(f"model.pretrained={model}", f"data.train={cases}", "chain.reading=per_question")
     released, tuned = peer.ReleasedPeer(plan), peer.TunedPeer(plan)

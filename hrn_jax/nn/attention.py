@@ -133,7 +133,8 @@ def _tiled_forward(
 
 def _tiled_backward(rounded: bool, saved: tuple, cotangent: Array) -> tuple[Array | None, ...]:
     padding, attended, *heads = saved
-    mean_grad = (cotangent * attended).sum(axis=-1, keepdims=True)  # Of each row's weights, weighted by themselves.
+    # Each row's mean gradient of its weights. As a product: with `sum`, XLA transposes both arrays far more slowly.
+    mean_grad = (cotangent * attended) @ jnp.ones((attended.shape[-1], 1))
     matmul = functools.partial(cpu_matmul, rounded=rounded)
 
     def one_head(head: tuple[Any, ...]) -> tuple[Array | None, tuple[Array, ...]]:

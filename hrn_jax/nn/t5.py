@@ -270,14 +270,20 @@ class Decoder(nnx.Module):
 
         return [jax.tree.map_with_path(functools.partial(take, index), self.layers) for index in range(self.depth)]
 
-    def cross_kv(self, encodings: Array, dropout: Dropout) -> KeysAndValues:
-        """Every layer's cross-attention keys and values: [B, M, D] -> [layers, B, N, M, H]."""
+    def cross_kv(self, encodings: Array, dropout: Dropout, *, unroll: bool = False) -> KeysAndValues:
+        """Every layer's keys [layers, B, N, S, H] and values [layers, B, N, H, S], from paragraphs [B, K, M, D]."""
+        readings, count = encodings.shape[:2]
+        dropout = dropout.split(count)  # By paragraph, so that padding cannot shift it.
 
-        def apply(layer_and_index: tuple[Attention, Array]) -> KeysAndValues:
+        def fuse(x: Array) -> Array:  # [B * K, N, M, H] -> [B, N, K * M, H]
+            return jax.lax.collapse(x.reshape(readings, count, *x.shape[1:]).swapaxes(1, 2), 2, 4)
+
+        def apply(_: None, layer_and_index: tuple[Attention, Array]) -> tuple[None, KeysAndValues]:
             attention, index = layer_and_index
-            return attention.keys_and_values(encodings, dropout.at(index))
+            keys, values = attention.keys_and_values(jax.lax.collapse(encodings, 0, 2), dropout.at(index))
+            return None, KeysAndValues(fuse(keys), fuse(values).mT)
 
-        return jax.lax.map(apply, (self.layers.cross_attention, jnp.arange(self.depth)))
+        return jax.lax.scan(apply, None, (self.layers.cross_attention, jnp.arange(self.depth)), unroll=unroll)[1]
 
 
 class T5(nnx.Module):

@@ -74,21 +74,13 @@ class FusionInDecoder(nnx.Module):
         if pooled_tokens:
             self.mention_projection = nnx.Param(jnp.zeros((d_encoder, decoder_config.d_model)))
 
-    def encode(self, paragraphs: Array, lengths: Array, dropout: Dropout) -> EncoderOutputs:
+    def encode(self, paragraphs: Array, lengths: Array, dropout: Dropout, *, unroll: bool = False) -> EncoderOutputs:
         """Paragraphs [B, K, M] and their lengths [B, K], which may be 0."""
-        readings, count, size = paragraphs.shape
         encodings = self._encode_paragraphs(paragraphs, lengths, dropout.at(_IN_ENCODER))  # [B, K, M, D]
-        # Dropout on the values goes by paragraph too, so that padding cannot shift it.
-        cross_kv = self.decoder.cross_kv(jax.lax.collapse(encodings, 0, 2), dropout.at(_ON_CROSS_VALUES).split(count))
-
-        def fuse(x: Array) -> Array:  # [layers, B * K, N, M, H] -> [layers, B, N, K * M, H]
-            by_head = x.reshape(len(x), readings, count, *x.shape[2:]).swapaxes(2, 3)
-            return jax.lax.collapse(by_head, 3, 5)
-
         return EncoderOutputs(
-            cross_kv=KeysAndValues(fuse(cross_kv.keys), fuse(cross_kv.values).mT),
-            padding=hide_padding(lengths, size).reshape(readings, -1),
-            mentions=self._pool_mentions(paragraphs, encodings.reshape(readings, count * size, -1)),
+            cross_kv=self.decoder.cross_kv(encodings, dropout.at(_ON_CROSS_VALUES), unroll=unroll),
+            padding=jax.lax.collapse(hide_padding(lengths, paragraphs.shape[2]), 1),
+            mentions=self._pool_mentions(paragraphs, jax.lax.collapse(encodings, 1, 3)),
         )
 
     def score(
@@ -103,7 +95,7 @@ class FusionInDecoder(nnx.Module):
         return self.decoder.unstacked_layers()
 
     def encode_for_decoding(self, paragraphs: Array, lengths: Array) -> EncoderOutputs:
-        encoded = self.encode(paragraphs, lengths, no_dropout())
+        encoded = self.encode(paragraphs, lengths, no_dropout(), unroll=True)  # So the layers are never stacked.
         return encoded._replace(cross_kv=[KeysAndValues(*pair) for pair in zip(*encoded.cross_kv, strict=True)])
 
     def incremental_decoder(self, weights: list[DecoderLayer], encoded: EncoderOutputs) -> "IncrementalT5Decoder":
