@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from hrn_jax.chain.tasks import Chain
 
+_LONG_PARAGRAPH = 640  # Tokens. Leaving out an empty one of these is worth another shape.
+
 
 class Shape(NamedTuple):
     """K and M of one reading's array."""
@@ -29,8 +31,10 @@ def shape_for(fact_tokens: int, prefix_tokens: int, chain: Chain) -> Shape:
     """A shape that holds the reading of such a fact, with such a prefix in front of each paragraph."""
     overhead = prefix_tokens + 1  # With the end token.
     count = max(1, math.ceil(fact_tokens / (chain.paragraph_tokens - overhead)))
-    if count > min(4, chain.paragraphs):  # Rounded up to 6, 8, 12, 16, 24, ... whole paragraphs.
-        rounded = round_up(count, max(1, 2 ** (count - 1).bit_length() // 4))
+    if count > chain.paragraphs:
+        return Shape(chain.paragraphs, chain.paragraph_tokens)
+    if count > 4 and chain.paragraph_tokens < _LONG_PARAGRAPH:  # Rounded up to 6, 8, 12, 16, 24, ... whole paragraphs.
+        rounded = round_up(count, 2 ** (count - 1).bit_length() // 4)
         return Shape(min(rounded, chain.paragraphs), chain.paragraph_tokens)
     step = round_up(chain.paragraph_tokens // 6, 64)
     return Shape(count, min(round_up(math.ceil(fact_tokens / count) + overhead, step), chain.paragraph_tokens))
@@ -61,13 +65,18 @@ def choose_shapes(counts: Mapping[Shape, int], worth: float) -> list[Shape]:
         chosen = extended
 
 
-def group_by_shape(shapes: Sequence[Shape], sizes: Mapping[Shape, int]) -> list[tuple[Shape, list[int]]]:
-    """Indices into `shapes`, in groups of at most `sizes[shape]`, largest first. Shorter readings fill spare places."""
+def group_by_shape(
+    shapes: Sequence[Shape], sizes: Mapping[Shape, int], *, fill: bool = True
+) -> list[tuple[Shape, list[int]]]:
+    """Indices into `shapes`, in groups of at most `sizes[shape]`, largest first.
+
+    With `fill`, shorter readings take a group's spare places.
+    """
     waiting = sorted(range(len(shapes)), key=lambda index: shapes[index].size, reverse=True)
     groups = []
     while waiting:
         shape = shapes[waiting[0]]
-        members = [index for index in waiting if shape.holds(shapes[index])]
+        members = [index for index in waiting if shapes[index] == shape or (fill and shape.holds(shapes[index]))]
         members.sort(key=lambda index: shapes[index] != shape)
         groups.append((shape, members[: sizes[shape]]))
         taken = set(groups[-1][1])

@@ -43,6 +43,18 @@ def attend_to_source(queries: Array, keys: Array, values: Array, padding: Array)
     return attended.mT.astype(values.dtype), over_heads.mT
 
 
+def attend_to_encodings(queries: Array, encodings: Array, padding: Array, kept: Array) -> tuple[Array, Array]:
+    """Queries [B, N, T, D] on encodings [B, S, D] that are every head's keys and values. Also gives weights [B, T, S].
+
+    `kept` [B, N, S] is dropout's factor for each value.
+    """
+    rows = jax.lax.collapse(queries, 1, 3)
+    logits = transposed(jnp.matmul(encodings, rows.mT, preferred_element_type=jnp.float32))  # The large operand first.
+    weights = jax.nn.softmax(logits + padding[:, None]).reshape(*queries.shape[:3], -1)
+    attended = jax.lax.collapse(weights * kept[:, :, None], 1, 3).astype(encodings.dtype) @ encodings
+    return attended.reshape(queries.shape), functools.reduce(jnp.add, jnp.unstack(weights, axis=1))
+
+
 def hide_padding(lengths: Array, size: int) -> Array:
     """From lengths [...], a bias [..., size] that masks the positions past each length."""
     return jnp.where(jnp.arange(size) < lengths[..., None], 0.0, MASK_VALUE)

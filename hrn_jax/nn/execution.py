@@ -38,6 +38,7 @@ class Execution:
     rounds_operands: bool = False  # bfloat16 on a CPU: `dtype` is float32, and large products round their operands.
     kernel: Kernel = "plain"  # For the encoder's attention.
     rematerialize: bool = False  # Recompute each layer in the backward pass, to save memory.
+    absorbs_cross_kv: bool = False  # For few queries on each reading; see `t5.Attention.absorbed`.
 
     @property
     def on_cpu(self) -> bool:

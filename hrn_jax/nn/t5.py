@@ -10,7 +10,7 @@ import numpy as np
 from flax import nnx
 from jax import Array
 
-from hrn_jax.nn.attention import MASK_VALUE, KeysAndValues, attend, attend_to_source
+from hrn_jax.nn.attention import MASK_VALUE, KeysAndValues, attend, attend_to_encodings, attend_to_source
 from hrn_jax.nn.dropout import Dropout, no_dropout
 from hrn_jax.nn.execution import Execution
 from hrn_jax.nn.params import stacked
@@ -18,7 +18,10 @@ from hrn_jax.nn.params import stacked
 # Dropout sites: of a stack, of an encoder layer, and of a decoder layer.
 _IN_LAYERS, _ON_INPUT, _ON_OUTPUT = range(3)
 _ON_VALUES, _AFTER_ATTENTION, _IN_FEED_FORWARD = range(3)
-_AFTER_CROSS_ATTENTION, _IN_DECODER_FEED_FORWARD = 2, 3
+_AFTER_CROSS_ATTENTION, _IN_DECODER_FEED_FORWARD, _ON_ENCODINGS = range(2, 5)
+
+# What cross-attention reads: keys [B, N, S, H] and values [B, N, H, S], or the paragraphs' encodings [B, K, M, D].
+Source = KeysAndValues | Array
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -81,6 +84,22 @@ class Attention(nnx.Module):
         projected = self.execution.project_each(self.norm(x, self.execution.dtype), self.query, self.key, self.value)
         queries, keys, values = map(self._split_heads, projected)
         return queries, KeysAndValues(keys, dropout.attention(values))
+
+    def absorbed(self, queries: Array, encodings: Array, padding: Array, dropout: Dropout) -> tuple[Array, Array]:
+        """Cross-attention with the keys' kernel applied to the queries, and the values' kernel to the result.
+
+        That is the same sum in another order. With fewer queries than a head has features, it is less work.
+        """
+        readings, count, length, width = encodings.shape
+        key, value = (w[...].astype(queries.dtype).reshape(width, self.heads, -1) for w in (self.key, self.value))
+        kept = dropout.split(count).attention(jnp.ones((readings * count, self.heads, length, 1)))
+        attended, weights = attend_to_encodings(
+            jnp.einsum("bnth,dnh->bntd", queries, key),
+            jax.lax.collapse(encodings, 1, 3),
+            padding,
+            _end_to_end(kept, count)[..., 0],
+        )
+        return jnp.einsum("bntd,dnh->bnth", attended, value), weights
 
     def merge_heads(self, attended: Array) -> Array:  # [B, N, T, H] -> [B, T, D]
         return self.execution.project(jax.lax.collapse(attended.swapaxes(1, 2), 2), self.output)
@@ -167,7 +186,7 @@ class DecoderLayer(nnx.Module):
             self.relative_bias = RelativeBias(config, bidirectional=False)
 
     def __call__(
-        self, x: Array, bias: Array, source: KeysAndValues, padding: Array, dropout: Dropout
+        self, x: Array, bias: Array, source: Source, padding: Array, dropout: Dropout
     ) -> tuple[Array, KeysAndValues, Array]:
         """Whole sequences at once: x is [B, T, D]. Also gives their own keys and values, and cross-attention."""
         queries, own = self.attention.self_attention_inputs(x, dropout.at(_ON_VALUES))
@@ -176,7 +195,7 @@ class DecoderLayer(nnx.Module):
         return x, own, weights
 
     def at_positions(
-        self, x: Array, places: Array, bias: Array, source: KeysAndValues, padding: Array
+        self, x: Array, places: Array, bias: Array, source: Source, padding: Array
     ) -> tuple[Array, Array]:
         """A call's output and cross-attention at `places` [B, P] alone. The other tokens give only keys and values."""
         _, own = self.attention.self_attention_inputs(x, no_dropout())
@@ -186,7 +205,7 @@ class DecoderLayer(nnx.Module):
         return self._attend_to_source(x, source, padding, no_dropout())
 
     def step(
-        self, x: Array, positions: Array, cache: KeysAndValues, bias: Array, source: KeysAndValues, padding: Array
+        self, x: Array, positions: Array, cache: KeysAndValues, bias: Array, source: Source, padding: Array
     ) -> tuple[Array, KeysAndValues, Array]:
         """One position of Q sequences: x is [B, Q, D] and the cache [B, N, Q, T, H]. Also gives cross-attention."""
         place = (jnp.arange(x.shape[0])[:, None], slice(None), jnp.arange(x.shape[1]), positions)  # [B, Q, N, H]
@@ -198,9 +217,13 @@ class DecoderLayer(nnx.Module):
         return x, cache, weights
 
     def _attend_to_source(
-        self, x: Array, source: KeysAndValues, padding: Array, dropout: Dropout
+        self, x: Array, source: Source, padding: Array, dropout: Dropout
     ) -> tuple[Array, Array]:
-        attended, weights = attend_to_source(self.cross_attention.queries(x), *source, padding)
+        queries = self.cross_attention.queries(x)
+        if isinstance(source, KeysAndValues):
+            attended, weights = attend_to_source(queries, *source, padding)
+        else:
+            attended, weights = self.cross_attention.absorbed(queries, source, padding, dropout.at(_ON_ENCODINGS))
         x = x + dropout.at(_AFTER_CROSS_ATTENTION).features(self.cross_attention.merge_heads(attended))
         return self.feed_forward(x, dropout.at(_IN_DECODER_FEED_FORWARD)), weights
 
@@ -233,25 +256,28 @@ class Decoder(nnx.Module):
 
     def __init__(self, config: T5Config, execution: Execution, d_source: int | None = None) -> None:
         """`d_source` is the width of the encoder's states, if it is not the decoder's own."""
-        self.depth, self.execution = config.num_decoder_layers, execution
+        self.config, self.depth, self.execution = config, config.num_decoder_layers, execution
         self.shares_bias = not config.per_layer_relative_bias
         if self.shares_bias:
             self.relative_bias = RelativeBias(config, bidirectional=False)
         self.layers = stacked(DecoderLayer(config, execution, d_source), self.depth)
         self.norm = RMSNorm(config)
 
-    def __call__(self, x: Array, segments: Array, cross_kv: KeysAndValues, padding: Array, dropout: Dropout) -> Array:
-        """A row [B, T, D] packs several sequences, told apart by `segments` [B, T]. None sees another."""
+    def __call__(self, x: Array, segments: Array, source: Source, padding: Array, dropout: Dropout) -> Array:
+        """A row [B, T, D] packs several sequences, told apart by `segments` [B, T]. None sees another.
+
+        Keys and values have a leading axis for the layers, and encodings serve them all.
+        """
         same_sequence = segments[:, None, :, None] == segments[:, None, None, :]
         length = x.shape[1]
         mask = jnp.where(same_sequence & jnp.tri(length, dtype=bool), 0, MASK_VALUE)
         shared_bias = self.relative_bias(length) + mask if self.shares_bias else None
 
-        def apply(x: Array, layer: DecoderLayer, index: Array, source: KeysAndValues) -> Array:
+        def apply(x: Array, layer: DecoderLayer, index: Array, cross_kv: KeysAndValues | None) -> Array:
             bias = layer.relative_bias(length) + mask if shared_bias is None else shared_bias
-            return layer(x, bias, source, padding, dropout.at(_IN_LAYERS).at(index))[0]
+            return layer(x, bias, cross_kv or source, padding, dropout.at(_IN_LAYERS).at(index))[0]
 
-        per_layer = (self.layers, jnp.arange(self.depth), cross_kv)
+        per_layer = (self.layers, jnp.arange(self.depth), source if isinstance(source, KeysAndValues) else None)
         x = _through_layers(apply, dropout.at(_ON_INPUT).features(x), per_layer, self.execution)
         return dropout.at(_ON_OUTPUT).features(self.norm(x, "float32"))
 
@@ -272,16 +298,13 @@ class Decoder(nnx.Module):
 
     def cross_kv(self, encodings: Array, dropout: Dropout, *, unroll: bool = False) -> KeysAndValues:
         """Every layer's keys [layers, B, N, S, H] and values [layers, B, N, H, S], from paragraphs [B, K, M, D]."""
-        readings, count = encodings.shape[:2]
+        count = encodings.shape[1]
         dropout = dropout.split(count)  # By paragraph, so that padding cannot shift it.
-
-        def fuse(x: Array) -> Array:  # [B * K, N, M, H] -> [B, N, K * M, H]
-            return jax.lax.collapse(x.reshape(readings, count, *x.shape[1:]).swapaxes(1, 2), 2, 4)
 
         def apply(_: None, layer_and_index: tuple[Attention, Array]) -> tuple[None, KeysAndValues]:
             attention, index = layer_and_index
             keys, values = attention.keys_and_values(jax.lax.collapse(encodings, 0, 2), dropout.at(index))
-            return None, KeysAndValues(fuse(keys), fuse(values).mT)
+            return None, KeysAndValues(_end_to_end(keys, count), _end_to_end(values, count).mT)
 
         return jax.lax.scan(apply, None, (self.layers.cross_attention, jnp.arange(self.depth)), unroll=unroll)[1]
 
@@ -294,6 +317,10 @@ class T5(nnx.Module):
         self.encoder = Encoder(config, execution)
         self.decoder = Decoder(config, execution)
         self.head = nnx.Param(jnp.zeros((config.vocab_size, config.d_model)))
+
+
+def _end_to_end(x: Array, paragraphs: int) -> Array:  # [B * K, N, M, H] -> [B, N, K * M, H]
+    return jax.lax.collapse(x.reshape(-1, paragraphs, *x.shape[1:]).swapaxes(1, 2), 2, 4)
 
 
 def _through_layers(apply: Callable[..., Array], x: Array, per_layer: tuple, execution: Execution) -> Array:

@@ -12,7 +12,7 @@ from hrn_jax.cases.names import SplitFact
 from hrn_jax.files import Path, fingerprint
 from hrn_jax.text.vocabulary import BytePairs, Vocabulary, load_vocabulary
 
-TOKENS_VERSION = 4  # Of cached tokenizers and tokens. Raise it whenever the same cases would give others.
+TOKENS_VERSION = 5  # Of cached tokenizers and tokens. Raise it whenever the same cases would give others.
 _LETTERS = [first + second for first in ["", *string.ascii_uppercase] for second in string.ascii_uppercase]
 _PLACEHOLDER_WORDS = (*(f"被告{letters}" for letters in _LETTERS[: MAX_DEFENDANTS - 1]), "该被告人")
 # What each added token means, in the order of their ids. A pretrained model starts them from these words.

@@ -67,7 +67,10 @@ class HrnConfig:
         return replicate_locally(base, make_mesh(jax.local_devices()))
 
     def execution(self, precision: str, device: Any) -> Execution:
-        return self.backbone.execution(precision, device, self.chain.paragraph_tokens)
+        execution = self.backbone.execution(precision, device, self.chain.paragraph_tokens)
+        # In the paper's layout, the tokens of one short answer are all that attends to a reading.
+        has_few_queries = not self.reader.shares_encodings and self.chain.decision == "greedy"
+        return dataclasses.replace(execution, absorbs_cross_kv=has_few_queries)
 
     def param_group(self, name: str) -> ParamGroup:
         return self.backbone.param_group("embedding" if name == _EMBEDDING_DECAY else name)

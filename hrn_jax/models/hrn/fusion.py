@@ -19,6 +19,7 @@ from hrn_jax.nn.execution import Execution
 from hrn_jax.nn.t5 import Decoder, DecoderLayer, T5Config
 
 _IN_ENCODER, _ON_CROSS_VALUES, _IN_DECODER = range(3)  # Dropout sites.
+_TOKENS_WORTH_A_CALL = 256  # Of the encoder, on a CPU. Shorter readings are encoded together.
 
 Caches = list[KeysAndValues]  # For each layer, [B, N, Q, T, H].
 
@@ -26,7 +27,7 @@ Caches = list[KeysAndValues]  # For each layer, [B, N, Q, T, H].
 class EncoderOutputs(NamedTuple):
     """All that the decoder needs of a reading. Its sequences share it."""
 
-    cross_kv: Any  # Keys [layers, B, N, S, H] and values [layers, B, N, H, S]. In prediction, a list by layer.
+    source: Any  # A `t5.Source`. Keys and values are stacked by layer in training, and a list in prediction.
     padding: Array  # [B, S], a bias
     mentions: Array | None  # [B, pooled tokens, D], the mean encoding of each
 
@@ -74,29 +75,33 @@ class FusionInDecoder(nnx.Module):
         if pooled_tokens:
             self.mention_projection = nnx.Param(jnp.zeros((d_encoder, decoder_config.d_model)))
 
-    def encode(self, paragraphs: Array, lengths: Array, dropout: Dropout, *, unroll: bool = False) -> EncoderOutputs:
+    def encode(self, paragraphs: Array, lengths: Array, dropout: Dropout) -> EncoderOutputs:
         """Paragraphs [B, K, M] and their lengths [B, K], which may be 0."""
-        encodings = self._encode_paragraphs(paragraphs, lengths, dropout.at(_IN_ENCODER))  # [B, K, M, D]
-        return EncoderOutputs(
-            cross_kv=self.decoder.cross_kv(encodings, dropout.at(_ON_CROSS_VALUES), unroll=unroll),
-            padding=jax.lax.collapse(hide_padding(lengths, paragraphs.shape[2]), 1),
-            mentions=self._pool_mentions(paragraphs, jax.lax.collapse(encodings, 1, 3)),
-        )
+        encoded = self._outputs(paragraphs, lengths, self._encode_paragraphs(paragraphs, lengths, dropout))
+        if self.execution.absorbs_cross_kv:
+            return encoded
+        return encoded._replace(source=self.decoder.cross_kv(encoded.source, dropout.at(_ON_CROSS_VALUES)))
 
     def score(
         self, encoded: EncoderOutputs, decoder_input_ids: Array, segments: Array, subjects: Array, dropout: Dropout
     ) -> Array:
         """Teacher-forced logits [B, T, V] for a row of packed sequences; the other arguments are [B, T]."""
         x = self.embed_for_decoder(decoder_input_ids, subjects, encoded)
-        x = self.decoder(x, segments, encoded.cross_kv, encoded.padding, dropout.at(_IN_DECODER))
+        x = self.decoder(x, segments, encoded.source, encoded.padding, dropout.at(_IN_DECODER))
         return x @ self.head[...].T
 
     def decoder_weights(self) -> list[DecoderLayer]:
         return self.decoder.unstacked_layers()
 
     def encode_for_decoding(self, paragraphs: Array, lengths: Array) -> EncoderOutputs:
-        encoded = self.encode(paragraphs, lengths, no_dropout(), unroll=True)  # So the layers are never stacked.
-        return encoded._replace(cross_kv=[KeysAndValues(*pair) for pair in zip(*encoded.cross_kv, strict=True)])
+        encode = functools.partial(self._encode_paragraphs, dropout=no_dropout())
+        in_turn = self.execution.on_cpu and len(paragraphs) > 1 and paragraphs[0].size >= _TOKENS_WORTH_A_CALL
+        encodings = _each_real_reading(encode, paragraphs, lengths) if in_turn else encode(paragraphs, lengths)
+        encoded = self._outputs(paragraphs, lengths, encodings)
+        if self.execution.absorbs_cross_kv:
+            return encoded
+        cross_kv = self.decoder.cross_kv(encodings, no_dropout(), unroll=True)  # So XLA never stacks the layers.
+        return encoded._replace(source=[KeysAndValues(*pair) for pair in zip(*cross_kv, strict=True)])
 
     def incremental_decoder(self, weights: list[DecoderLayer], encoded: EncoderOutputs) -> "IncrementalT5Decoder":
         return IncrementalT5Decoder(self, weights, encoded)
@@ -116,12 +121,16 @@ class FusionInDecoder(nnx.Module):
         def encode(input_ids: Array, lengths: Array, dropout: Dropout) -> Array:  # [B, M] -> [B, M, D]
             return self.encoder(self.embedding[...][input_ids], lengths, dropout).astype(self.execution.dtype)
 
-        count = paragraphs.shape[1]
+        count, dropout = paragraphs.shape[1], dropout.at(_IN_ENCODER)
         if self.execution.on_cpu:  # On a CPU the mapped axis costs transposes, so it joins the batch.
             states = encode(jax.lax.collapse(paragraphs, 0, 2), lengths.ravel(), dropout.split(count))
             return states.reshape(*paragraphs.shape, -1)
         by_paragraph = paragraphs.swapaxes(0, 1), lengths.T, dropout.at(jnp.arange(count)[:, None])
         return jax.vmap(encode)(*by_paragraph).swapaxes(0, 1)
+
+    def _outputs(self, paragraphs: Array, lengths: Array, encodings: Array) -> EncoderOutputs:
+        padding = jax.lax.collapse(hide_padding(lengths, paragraphs.shape[2]), 1)
+        return EncoderOutputs(encodings, padding, self._pool_mentions(paragraphs, jax.lax.collapse(encodings, 1, 3)))
 
     def _pool_mentions(self, paragraphs: Array, encodings: Array) -> Array | None:  # encodings: [B, S, D]
         if not self.pooled_tokens:
@@ -133,12 +142,23 @@ class FusionInDecoder(nnx.Module):
         return totals / jnp.maximum(add_up(jnp.ones_like(segments), segments), 1)[..., None]
 
 
+def _each_real_reading(encode: Callable[[Array, Array], Array], paragraphs: Array, lengths: Array) -> Array:
+    """One reading stays in a CPU's cache, and those that only fill the batch are skipped. They come last."""
+
+    def add(row: Array, encodings: Array) -> Array:
+        return encodings.at[row].set(encode(paragraphs[row][None], lengths[row][None])[0])
+
+    empty = jnp.zeros_like(jax.eval_shape(encode, paragraphs, lengths))
+    return jax.lax.fori_loop(0, lengths.any(axis=1).sum(), add, empty)
+
+
 class IncrementalT5Decoder:
     """The decoder in prediction. Slicing stacked layers copies them, so they come already apart."""
 
     def __init__(self, network: FusionInDecoder, layers: list[DecoderLayer], encoded: EncoderOutputs) -> None:
         self.network, self.decoder, self.encoded = network, network.decoder, encoded
-        self.layers = list(zip(layers, encoded.cross_kv, strict=True))  # Each with the keys and values of the fact.
+        sources = [encoded.source] * len(layers) if network.execution.absorbs_cross_kv else encoded.source
+        self.layers = list(zip(layers, sources, strict=True))
         self.dtype = network.execution.dtype
 
     def prefill(self, prompts: Array, subjects: Array, lengths: Array, cache_length: int) -> Caches:
@@ -154,8 +174,8 @@ class IncrementalT5Decoder:
                 found.append(own)
             return jax.tree.map(lambda cache, own: cache.at[:, :, sequence, :size].set(own), caches, found)
 
-        readings, heads, _, head_size = self.encoded.cross_kv[0].keys.shape
-        empty = jnp.zeros((readings, heads, prompts.shape[1], cache_length, head_size), self.dtype)
+        config, (readings, sequences) = self.decoder.config, lengths.shape
+        empty = jnp.zeros((readings, config.num_heads, sequences, cache_length, config.d_kv), self.dtype)
         caches = [KeysAndValues(empty, empty) for _ in self.layers]
         return jax.lax.fori_loop(0, (lengths > 0).sum(axis=1).max(), add_sequence, caches) if size else caches
 

@@ -147,7 +147,9 @@ class ChainRunner:
     ) -> Iterator[tuple[list[int], EncodedBatch]]:
         """Batches, each with the indices of its readings."""
         shapes = [smallest_holding(reading.shape, self.batch_sizes) for reading in readings]
-        for shape, members in group_by_shape(shapes, {shape: sizes[0] for shape, sizes in self.batch_sizes.items()}):
+        largest = {shape: sizes[0] for shape, sizes in self.batch_sizes.items()}
+        # A CPU skips a batch's spare places, so a shorter reading would only cost more in one.
+        for shape, members in group_by_shape(shapes, largest, fill=not self.compile_config.execution.on_cpu):
             size = min(size for size in self.batch_sizes[shape] if size >= len(members))
             own = [readings[member] for member in members]
             encoded = on_each_device(encode, self.compile_config)(device_params, *_paragraph_arrays(own, size, shape))
