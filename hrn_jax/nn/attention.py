@@ -12,7 +12,8 @@ from hrn_jax.nn.cpu_products import cpu_matmul, transposed
 
 Kernel = Literal["plain", "tiled", "cudnn"]
 MASK_VALUE = -1e30  # Finite, so that a query with nothing to see gives no NaN.
-_TILE_WEIGHTS = 2**21  # Attention weights that a CPU computes at a time: enough for its threads, and within its cache.
+# Attention weights that a CPU computes at a time: enough for its threads, and within its cache. By whether it rounds.
+_TILE_WEIGHTS = {False: 2**21, True: 2**19}
 # More blocks skip more masked keys and suit a CPU's cache, but each is compiled apart, which is slow for a GPU.
 _CAUSAL_BLOCKS, _SMALLEST_BLOCK = {"tiled": 8, "plain": 3}, 128
 
@@ -103,7 +104,7 @@ def _tiled(rounded: bool, queries: Array, keys: Array, values: Array, bias: Arra
     As in FlashAttention, the backward pass recomputes the weights from each row's log-normalizer.
     """
     paragraphs, heads, length, size = queries.shape
-    most = max(1, _TILE_WEIGHTS // length**2)
+    most = max(1, _TILE_WEIGHTS[rounded] // length**2)
     per_tile = max(count for count in range(1, most + 1) if paragraphs % count == 0)
     tiles = (x.swapaxes(0, 1).reshape(heads, -1, per_tile, length, size) for x in (queries, keys, values))
     padding = hide_padding(lengths, length).reshape(-1, per_tile, 1, length)

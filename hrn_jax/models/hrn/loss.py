@@ -30,7 +30,6 @@ from hrn_jax.nn.dropout import Dropout
 from hrn_jax.nn.execution import Execution, training_precision
 from hrn_jax.storage.trained import FROZEN
 
-_CPU_TOKENS = 768  # Of facts in a micro-batch: a CPU is fastest while activations stay in its cache.
 _SHARE_FOR_ACTIVATIONS = 0.8
 _add = functools.partial(jax.tree.map, jnp.add)
 
@@ -176,7 +175,7 @@ def candidate_objectives(
         on_cpu=is_cpu(device),
     )
     most = _tokens_that_fit(config, device)
-    tokens = settings.micro_batch_tokens or (_CPU_TOKENS if is_cpu(device) else most)
+    tokens = settings.micro_batch_tokens or (_cpu_tokens(config) if is_cpu(device) else most)
     choices = {}
     for share, rematerialize in ((1, False), (1 / 2, False), (1 / 2, True), (1 / 8, True), (0, True)):
         buckets = planner.buckets(int(tokens * share))
@@ -196,6 +195,11 @@ def candidate_objectives(
             longest_kept=most,
         )
     return choices.values()
+
+
+def _cpu_tokens(config: HrnConfig) -> int:
+    """Of facts in a micro-batch: few enough for a CPU's cache, and enough to be worth a pass over the weights."""
+    return max(768, 3 * config.backbone.decoder_width)
 
 
 def _tokens_that_fit(config: HrnConfig, device: Any) -> int:
