@@ -2,7 +2,7 @@
 
 import argparse
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ from hrn_jax.chain.state import Answer, ChainState
 from hrn_jax.hardware.devices import is_cpu, total_memory
 from hrn_jax.hardware.sharding import BY_DEVICE, make_mesh
 from hrn_jax.models.gradient import GradientLearner, compile_to_fit
-from hrn_jax.models.step import Placement, Rates
+from hrn_jax.models.step import Placement, Rates, TrainStep
 from hrn_jax.nn.execution import training_precision, without_cudnn
 from hrn_jax.training.plan import Plan
 
@@ -35,17 +35,23 @@ def trainer(plan: Plan) -> tuple[Callable[[], None], float]:
     """One pass over the cases, and the seconds that compiling it took."""
     learner, device = plan.learner, jax.local_devices()[0]
     assert isinstance(learner, GradientLearner)
-    mesh, started = make_mesh([device]), time.perf_counter()
-    step, compiled = compile_to_fit(learner.candidate_steps(device, mesh), learner.state_shapes(), total_memory(device))
+    return trainer_of(learner, learner.candidate_steps(device, make_mesh([device])), range(1, learner.steps + 1))
+
+
+def trainer_of(
+    learner: GradientLearner, candidates: Iterable[TrainStep], steps: Sequence[int]
+) -> tuple[Callable[[], None], float]:
+    started = time.perf_counter()
+    step, compiled = compile_to_fit(candidates, learner.state_shapes(), total_memory(jax.local_devices()[0]))
     seconds = time.perf_counter() - started
     state = jax.block_until_ready(learner.first_state())
     state.pop("frozen", None)
 
     def one_pass() -> None:
         nonlocal state
-        for number in range(1, learner.steps + 1):
+        for number in steps:
             batch = jax.device_put(
-                step.objective.local_batch(number, Placement()).arrays, jax.NamedSharding(mesh, BY_DEVICE)
+                step.objective.local_batch(number, Placement()).arrays, jax.NamedSharding(step.mesh, BY_DEVICE)
             )
             state, losses = compiled(state, batch, Rates(1e-5, 1e-5, 1e-5), learner.base_params())
         assert np.isfinite(losses.total)

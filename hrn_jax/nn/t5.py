@@ -194,9 +194,7 @@ class DecoderLayer(nnx.Module):
         x, weights = self._attend_to_source(x, source, padding, dropout)
         return x, own, weights
 
-    def at_positions(
-        self, x: Array, places: Array, bias: Array, source: Source, padding: Array
-    ) -> tuple[Array, Array]:
+    def at_positions(self, x: Array, places: Array, bias: Array, source: Source, padding: Array) -> tuple[Array, Array]:
         """A call's output and cross-attention at `places` [B, P] alone. The other tokens give only keys and values."""
         _, own = self.attention.self_attention_inputs(x, no_dropout())
         rows = jnp.arange(len(x))[:, None]
@@ -216,9 +214,7 @@ class DecoderLayer(nnx.Module):
         x, weights = self._attend_to_source(x, source, padding, no_dropout())
         return x, cache, weights
 
-    def _attend_to_source(
-        self, x: Array, source: Source, padding: Array, dropout: Dropout
-    ) -> tuple[Array, Array]:
+    def _attend_to_source(self, x: Array, source: Source, padding: Array, dropout: Dropout) -> tuple[Array, Array]:
         queries = self.cross_attention.queries(x)
         if isinstance(source, KeysAndValues):
             attended, weights = attend_to_source(queries, *source, padding)

@@ -122,6 +122,7 @@ def test_only_an_outlier_gets_long_rows_and_its_gradient_is_the_papers(tmp_path,
     usual, *_, longest = step.objective.batches.buckets
     assert usual.row_tokens <= 2 * next(steps_for(without)).objective.batches.buckets[0].row_tokens
     assert usual.row_tokens < 4 * len(pairs) <= longest.row_tokens
+    assert (usual.rows == 1) == (reading == "per_question")
     assert_same_gradient(gradient_of(plan, step)[0], reference(plan)[1])
 
 

@@ -98,8 +98,10 @@ class BatchPlanner:
         return tuple((shape, max(1, min(tokens // shape.size, usual.get(shape, 1), most))) for shape in shapes)
 
     def _rows(self, row_tokens: int) -> int:
+        if self.lengths.shapes.total() == sum(self.lengths.questions):  # Every reading has one sequence.
+            return 1
         longest = min(max(self.lengths.reading_tokens), self.batch_size * row_tokens)
-        return 2 * math.ceil(longest / row_tokens) - 1  # Any two rows per_call hold more than one row's worth.
+        return 2 * math.ceil(longest / row_tokens) - 1  # Any two rows in turn hold more than one row's worth.
 
 
 def _largest_usual(counts: collections.Counter[int]) -> int:
