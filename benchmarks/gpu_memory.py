@@ -21,7 +21,6 @@ from hrn_jax.models.hrn.loss import HrnObjective
 from hrn_jax.models.hrn.predict import ChainRunner
 from hrn_jax.models.hrn.programs import CompileConfig
 from hrn_jax.models.step import Placement
-from hrn_jax.nn.execution import Execution
 
 _MEMORY = int(0.75 * 24 * GIB)  # What JAX takes of the card by default.
 _DEVICE = DeviceDescription("gpu", compute_capability=8.6, memory=_MEMORY)
@@ -65,7 +64,7 @@ def _measure(name: str, cases: str | None, mesh: jax.sharding.Mesh) -> int:
     needs, costs = [memory_needed(compiled)], []
     if isinstance(objective := step.objective, HrnObjective):
         config = objective.batches.config
-        compile_config = CompileConfig(config.backbone, Execution(dtype="bfloat16"), mesh)
+        compile_config = CompileConfig(config.backbone, objective.execution, mesh)
         programs = ChainRunner(config, compile_config, _DEVICE).trace_all()
         needs.append(max(memory_needed(traced.lower().compile(_OPTIONS)) for traced in programs))
         program, cost = Program(str(compiled.as_text())), Cost()

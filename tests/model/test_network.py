@@ -27,31 +27,39 @@ ONE_SEQUENCE, SUBJECTS = np.ones_like(TOKENS), np.full_like(TOKENS, 38)
 
 
 def logits(
-    tokens=TOKENS, segments=ONE_SEQUENCE, *, paragraphs=PARAGRAPHS, lengths=LENGTHS, rate=0.0, subjects=SUBJECTS
+    tokens=TOKENS,
+    segments=ONE_SEQUENCE,
+    *,
+    paragraphs=PARAGRAPHS,
+    lengths=LENGTHS,
+    rate=0.0,
+    subjects=SUBJECTS,
+    absorbs=False,
 ):
-    return _logits(SIZES, WEIGHTS, paragraphs, lengths, tokens, segments, subjects, Dropout(np.uint32([5, 6]), rate))
+    dropout = Dropout(np.uint32([5, 6]), rate)
+    return _logits(SIZES, WEIGHTS, paragraphs, lengths, tokens, segments, subjects, dropout, absorbs=absorbs)
 
 
-@jax.jit(static_argnums=0)
-def _logits(sizes, weights, paragraphs, lengths, tokens, segments, subjects, dropout):
-    model = sizes.network(weights, Execution(kernel="tiled"))
+@jax.jit(static_argnums=0, static_argnames="absorbs")
+def _logits(sizes, weights, paragraphs, lengths, tokens, segments, subjects, dropout, *, absorbs=False):
+    model = sizes.network(weights, Execution(kernel="tiled", absorbs_cross_kv=absorbs))
     return model.score(model.encode(paragraphs, lengths, dropout), tokens, segments, subjects, dropout)
 
 
-def decoder_of(backbone, weights):
-    network = backbone.network(weights, Execution())
+def decoder_of(backbone, weights, absorbs=False):
+    network = backbone.network(weights, Execution(absorbs_cross_kv=absorbs))
     encoded = network.encode_for_decoding(jnp.asarray(PARAGRAPHS), jnp.asarray(LENGTHS))
     return network.incremental_decoder(network.decoder_weights(), encoded)
 
 
-@pytest.mark.parametrize("backbone", [SIZES, UMT5])
-def test_stepwise_logits_after_prompts_of_unequal_length_equal_teacher_forced_logits(backbone):
+@pytest.mark.parametrize(("backbone", "absorbs"), [(SIZES, False), (UMT5, False), (SIZES, True)])
+def test_stepwise_logits_after_prompts_of_unequal_length_equal_teacher_forced_logits(backbone, absorbs):
     pairs, ends = np.stack([TOKENS, TOKENS[:, ::-1]], axis=1), np.array([[0, 8], [5, 3]])  # Two share each reading.
     weights, subjects = random_weights(backbone), jnp.asarray(SUBJECTS[:, :2])
 
     @jax.jit
     def stepwise(weights):
-        decoder = decoder_of(backbone, weights)
+        decoder = decoder_of(backbone, weights, absorbs)
 
         def step(caches, positions):
             tokens = jnp.take_along_axis(pairs, positions[..., None], -1)[..., 0]
@@ -88,6 +96,26 @@ def test_a_tree_with_one_branch_gives_the_stepwise_logits_and_attention_where_it
         np.testing.assert_allclose(found, stepwise[asked, np.arange(2)[:, None], 0], atol=1e-4)
 
 
+def test_absorbing_the_cross_attentions_kernels_changes_neither_logits_nor_attention():
+    trees = TOKENS, np.tile(np.arange(20), (2, 1)), np.full_like(TOKENS, 20), SUBJECTS, np.array([[19, 0], [3, 12]])
+
+    @jax.jit(static_argnums=0)
+    def scored(absorbs, weights):
+        return decoder_of(SIZES, weights, absorbs).score_trees(PackedTrees(*map(jnp.asarray, trees)), jnp.arange(30))
+
+    for found, expected in zip(scored(True, WEIGHTS), scored(False, WEIGHTS), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_a_cpu_encodes_long_readings_in_turn_and_skips_the_spare_ones():
+    network = SIZES.network(jax.device_put(WEIGHTS), Execution(kernel="tiled", absorbs_cross_kv=True))
+    paragraphs, lengths = np.random.default_rng(2).integers(1, 40, (3, 2, 128)), np.array([[128, 9], [70, 0], [0, 0]])
+    found = jax.jit(network.encode_for_decoding)(paragraphs, lengths)
+    expected = jax.jit(network.encode)(paragraphs, lengths, Dropout(np.zeros(3, np.uint32), 0.0))
+    np.testing.assert_allclose(found.source[:2], expected.source[:2], atol=2e-5)
+    assert expected.source[2].any() and not found.source[2].any()
+
+
 def test_no_packed_sequence_sees_another():
     segments = np.tile(np.repeat([1, 2], [8, 12]), (2, 1))
     packed = logits(TOKENS, segments)
@@ -97,10 +125,12 @@ def test_no_packed_sequence_sees_another():
     assert not np.allclose(logits(other_answer)[:, 8:], logits()[:, 8:], atol=1e-3)  # Unpacked, it would be seen.
 
 
-def test_padding_changes_nothing_even_under_dropout():
+@pytest.mark.parametrize("absorbs", [False, True])
+def test_padding_changes_nothing_even_under_dropout(absorbs):
     padded = {"paragraphs": np.pad(PARAGRAPHS, ((0, 0), (0, 1), (0, 4))), "lengths": np.pad(LENGTHS, ((0, 0), (0, 1)))}
-    np.testing.assert_allclose(logits(**padded, rate=0.3), logits(rate=0.3), atol=1e-4)
-    assert not np.allclose(logits(rate=0.3), logits(), atol=0.1)
+    unpadded = logits(rate=0.3, absorbs=absorbs)
+    np.testing.assert_allclose(logits(**padded, rate=0.3, absorbs=absorbs), unpadded, atol=1e-4)
+    assert not np.allclose(unpadded, logits(), atol=0.1)
 
 
 def test_pooled_mentions_leave_a_pretrained_model_undisturbed_until_trained():

@@ -29,7 +29,10 @@ def test_bfloat16_stays_close_and_gives_float32_logits():
     assert 0 < np.linalg.norm(logits - EXPECTED["logits"]) < 0.03 * np.linalg.norm(EXPECTED["logits"])
 
 
-@pytest.mark.parametrize("execution", [{"kernel": "tiled"}, {"kernel": "plain", "rematerialize": True}])
+@pytest.mark.parametrize(
+    "execution",
+    [{"kernel": "tiled"}, {"kernel": "tiled", "absorbs_cross_kv": True}, {"kernel": "plain", "rematerialize": True}],
+)
 def test_gradients_match_pytorch(torch, execution):
     torch.manual_seed(0)
     model = transformers.MT5ForConditionalGeneration(transformers.AutoConfig.from_pretrained(FIXTURE)).eval()
