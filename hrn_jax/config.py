@@ -100,7 +100,7 @@ class ModelSettings:
     head: Literal["answers", "full"] = "answers"
     """Take the softmax over the pieces that answers can contain, or over the whole vocabulary."""
     prior: Literal["quick", "linear"] = "quick"
-    """With a `chain.ngram_weight`: the model that HRN is ensembled with. It is fitted before the first step."""
+    """With a `chain.ngram_weight`: the model that HRN is ensembled with. It is fitted beside the first steps."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of matrix products in training and validation. Auto is bfloat16 on accelerators that have it."""
     scratch: Scratch = dataclasses.field(default_factory=Scratch)
