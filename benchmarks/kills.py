@@ -15,9 +15,11 @@ from hrn_jax.storage.log_file import read_log
 from hrn_jax.storage.trained import without_frozen
 from hrn_jax.storage.workdir import Workdir
 
-# Saves after every other step, so that many kills land in one.
+# Saves after every other step, so that many kills land in one. It is an ensemble, whose first checkpoint waits for the
+# prior, and just large enough for a CPU to round its products.
 _SETTINGS = {
-    "data.synthetic_cases": 60, "model.scratch.width": 16, "model.scratch.hidden": 32, "chain.paragraphs": 1,
+    "data.synthetic_cases": 60, "model.scratch.hidden": 64, "model.scratch.heads": 1, "model.prior": "linear",
+    "chain.paragraphs": 1, "chain.paragraph_tokens": 128, "chain.ngram_weight": 0.9,
     "train.batch_size": 32, "train.dropout": 0.1, "train.log_every": 1, "train.save_every": 2,
 }  # fmt: skip
 

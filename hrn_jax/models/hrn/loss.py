@@ -171,7 +171,7 @@ def candidate_objectives(
         decoder_width=config.backbone.decoder_width,
         batch_size=settings.batch_size,
         max_readings=math.ceil(sampler.most_readings() / devices),
-        mean_readings=settings.batch_size * lengths.shapes.total() / sum(lengths.questions) / devices,
+        mean_readings=sampler.questions_after(1) * lengths.shapes.total() / sum(lengths.questions) / devices,
         on_cpu=is_cpu(device),
     )
     most = _tokens_that_fit(config, device)
