@@ -66,7 +66,7 @@ class Execution:
 
     def project_each(self, x: Array, *kernels: nnx.Param) -> list[Array]:
         """Several projections as one product, which reads `x` once and gives its gradient already summed."""
-        if math.prod(x.shape[:-1]) < _MANY_ROWS:
+        if 2 * math.prod(x.shape[:-1]) < x.shape[-1]:  # Joining the kernels would cost more than that saves.
             return [self.project(x, kernel) for kernel in kernels]
         together = self.project(x, jnp.concatenate([kernel[...] for kernel in kernels], axis=1))
         return jnp.split(together, len(kernels), axis=-1)
