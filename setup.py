@@ -9,7 +9,7 @@ _CHECKS = ["mypy", "playwright", "pytest", "pytest-xdist", "ruff", "shellcheck-p
 
 setup(
     name="hrn_jax",
-    version="0.5.0",
+    version="0.6.0",
     description="Multi-defendant legal judgment prediction by hierarchical reasoning, in JAX",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",

@@ -102,7 +102,7 @@ class ModelSettings:
     prior: Literal["quick", "linear"] = "quick"
     """With a `chain.ngram_weight`: the model that HRN is ensembled with. It is fitted beside the first steps."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Of matrix products in training and validation. Auto is bfloat16 on accelerators that have it."""
+    """Of matrix products. Auto is bfloat16 where the device has it, except that a CPU validates in float32."""
     scratch: Scratch = dataclasses.field(default_factory=Scratch)
     lora: Lora = dataclasses.field(default_factory=Lora)
     classifier: Classifier = dataclasses.field(default_factory=Classifier)
