@@ -77,6 +77,7 @@ def _read(pdf: pypdfium2.PdfDocument, path: str) -> tuple[list[list[PrintedLine]
     """Each page's lines, and the indices of the pages that are mostly pictures."""
     pages, pictured, characters = [], [], 0
     for index, page in enumerate(pdf):
+        _outline_blank_characters(page)
         text_page = page.get_textpage()
         characters += text_page.count_chars()
         if characters > MAX_FACT_CHARACTERS or len(pdf) > _MOST_PAGES:
@@ -87,6 +88,15 @@ def _read(pdf: pypdfium2.PdfDocument, path: str) -> tuple[list[list[PrintedLine]
             pictured.append(index)
         page.close()
     return pages, pictured
+
+
+def _outline_blank_characters(page: pypdfium2.PdfPage) -> None:
+    """PDFium drops text of no width, such as a lone character whose font neither the file nor the system has."""
+    for text in page.get_objects([pdfium.FPDF_PAGEOBJ_TEXT]):
+        left, _, right, _ = text.get_bounds()
+        if left == right and not pdfium.FPDFFont_GetIsEmbedded(pdfium.FPDFTextObj_GetFont(text)):
+            pdfium.FPDFTextObj_SetTextRenderMode(text, pdfium.FPDF_TEXTRENDERMODE_STROKE)
+            text.transform(pypdfium2.PdfMatrix())  # So that its bounds are found again, with the outline's width.
 
 
 def _characters(page: Sequence[PrintedLine]) -> int:

@@ -26,6 +26,11 @@ def test_any_layout_gives_the_texts_characters_and_case(seed):
     assert extract_case(text) == extract_case(judgment())
 
 
+def test_characters_that_are_drawn_one_by_one_are_read_with_no_font_for_them():
+    fact = "被告人韩某撬开东湖区一仓库，搬走电缆三卷。"
+    assert read(pdf(["".join(drawn(one, 80 + 12 * index, 700) for index, one in enumerate(fact))])) == fact
+
+
 def test_indented_paragraphs_come_back_exactly():
     assert read(printed(judgment())) == judgment()
 
