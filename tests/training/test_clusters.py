@@ -26,6 +26,7 @@ def assert_close(found, expected, *, share):
 
 def test_eight_devices_give_one_devices_gradient_and_their_checkpoint_resumes_on_one(tmp_path):
     wide = "model.scratch.width=128", "train.batch_size=29"  # Arrays large enough to split, and an uneven batch.
+    wide += ("model.precision=float32",)  # In bfloat16, a micro-batch's size decides which products are rounded.
     run(*training(tmp_path / "8", *wide, "train.max_steps=1"), env={"JAX_NUM_CPU_DEVICES": "8"})
     train.main(training(tmp_path / "1", *wide, "train.max_steps=1")[1:])
     (_, found), (_, expected) = (latest(tmp_path / count, part="mean") for count in "81")  # A tenth of the gradient.
