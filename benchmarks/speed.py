@@ -39,14 +39,15 @@ def main() -> None:
         "--model", help="an mT5-small folder; default: random weights and a tokenizer made from the cases"
     )
     parser.add_argument("--sample", type=int, help="cases to time; default: 4 on a CPU, 48 on a GPU")
-    parser.add_argument("--passes", type=int, default=3, help="`released`, which is slow, always gets one")
+    parser.add_argument("--passes", type=int, default=3, help="`released`, which is slow, gets one and no warm-up")
     parser.add_argument("--systems", nargs="+", choices=[*PEERS, *OURS], default=["tuned", "compiled", "base", "fast"])
     parser.add_argument("--modes", nargs="+", choices=["train", "predict"], default=["train", "predict"])
     ours.add_precision_flag(parser)
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["JAX_COMPILATION_CACHE_DIR"] = os.environ.get("JAX_COMPILATION_CACHE_DIR", f"{folder}/compiled")
-        is_cpu, sample, model = alone(_prepare, flags, folder)
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{folder}/inductor"
+        sample, model = alone(_prepare, flags, folder)
         for mode in flags.modes:
             precision = alone(ours.precision_for, mode, flags.precision)
             device, peak = alone(ours.matmul_peak, precision)
@@ -55,9 +56,7 @@ def main() -> None:
             print("| --- | ---: | --- | ---: | ---: | ---: |")
             results: dict[str, Result] = {}
             for system in flags.systems:
-                passes = 1 if system == "released" else flags.passes
-                warm_up = system == "compiled" or not is_cpu
-                results[system] = alone(_measure, system, mode, precision, sample, model, passes, warm_up)
+                results[system] = alone(_measure, system, mode, precision, sample, model, flags.passes)
             for system in results:
                 print(_row(system, results, peak), flush=True)
 
@@ -67,17 +66,17 @@ def alone(function: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(function, *arguments).result()
 
 
-def _prepare(flags: argparse.Namespace, folder: str) -> tuple[bool, str, str]:
+def _prepare(flags: argparse.Namespace, folder: str) -> tuple[str, str]:
     is_cpu = jax.default_backend() == "cpu"
     source = flags.cases or workload.long_cases()
     sample = workload.typical_sample(list(read_cases(source)), flags.sample or (4 if is_cpu else 48))
     write_cases(f"{folder}/sample.jsonl", sample)
     characters, defendants = [len(case.fact) for case in sample], sum(len(case.defendants) for case in sample)
     print(f"The sample has {defendants} defendants, and facts of {characters} characters.", flush=True)
-    return is_cpu, f"{folder}/sample.jsonl", flags.model or random_model.random_model("google/mt5-small", source)
+    return f"{folder}/sample.jsonl", flags.model or random_model.random_model("google/mt5-small", source)
 
 
-def _measure(system: str, mode: str, precision: str, sample: str, model: str, passes: int, warm_up: bool) -> Result:
+def _measure(system: str, mode: str, precision: str, sample: str, model: str, passes: int) -> Result:
     logging.getLogger("hrn_jax").setLevel(logging.ERROR)  # It would warn that the two splits are the same cases.
     name, paragraphs = OURS.get(system, OURS["base"])
     settings = {"data.train": sample, "data.valid": sample, "model.pretrained": model, "chain.paragraphs": paragraphs}
@@ -89,7 +88,9 @@ def _measure(system: str, mode: str, precision: str, sample: str, model: str, pa
     plan = Plan.make(name, load_config(name, [f"--config.{key}={value}" for key, value in settings.items()]))
     started = time.perf_counter()
     one_pass, compile_seconds, device_memory = _set_up(system, mode, plan)
-    if warm_up:
+    if system == "released":
+        passes = 1
+    elif system in PEERS or mode == "train":  # Our predictor has made a pass already.
         one_pass()
     before_timing = time.perf_counter() - started
     cases, seconds = len(plan.splits.train), timeit.repeat(one_pass, "gc.enable()", repeat=passes, number=1)
